@@ -12,8 +12,8 @@ import (
 
 	"github.com/ipgate/ipgate/cli/internal/cluster"
 	"github.com/ipgate/ipgate/cli/internal/legacy"
-	"github.com/ipgate/ipgate/cli/internal/screen"
 	"github.com/ipgate/ipgate/internal/nodes"
+	"github.com/ipgate/ipgate/internal/text"
 )
 
 // labelDaemonPod is on every pod that a DaemonSet made, and stays on an orphan.
@@ -38,7 +38,7 @@ func (f *facts) checkKubeIP() []finding {
 		}
 	}
 	if pods := f.agents.value; len(pods) > 0 {
-		findings = append(findings, c.found(problem, "KubeIP, which moves addresses too, still runs with no DaemonSet: %s", screen.Some(pods)).fix(guide))
+		findings = append(findings, c.found(problem, "KubeIP, which moves addresses too, still runs with no DaemonSet: %s", text.Some(pods)).fix(guide))
 	}
 	for _, err := range []error{f.deployments.err, f.daemonSets.err, f.agents.err} {
 		if err != nil {

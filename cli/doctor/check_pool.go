@@ -11,6 +11,7 @@ import (
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/cli/internal/screen"
 	"github.com/ipgate/ipgate/cloud"
+	"github.com/ipgate/ipgate/internal/text"
 )
 
 func (s *subject) checkAccess() []finding {
@@ -51,7 +52,7 @@ func (s *subject) checkAddresses() []finding {
 		}
 	}
 	if len(absent) > 0 {
-		findings = append(findings, c.found(warning, "listed in ips, but not reserved in the region or not matching the other terms: %s", screen.Some(absent)))
+		findings = append(findings, c.found(warning, "listed in ips, but not reserved in the region or not matching the other terms: %s", text.Some(absent)))
 	}
 	for _, a := range s.region.value {
 		if a.Unusable != "" && s.SelectsAddress(a.IP, a.Labels) {
@@ -83,7 +84,7 @@ func (s *subject) checkCapacity(steps []step) []finding {
 		}
 	}
 	if len(elsewhere) > 0 {
-		found.Message += "; held outside the pool: " + screen.Some(elsewhere)
+		found.Message += "; held outside the pool: " + text.Some(elsewhere)
 	}
 	return []finding{found.fix("Reserve %d more, or run fewer nodes.", short-donors)}
 }
@@ -100,7 +101,7 @@ func checkNodes(steps []step) []finding {
 		meaning string
 	}{{refuse, problem, "cannot be served"}, {unknown, warning, "could not be checked"}, {leave, warning, "would take pods with no pool address"}} {
 		if names := named(steps, func(st step) bool { return st.Action == kind.action }); len(names) > 0 {
-			findings = append(findings, c.found(kind.result, "%s %s; the plan says why", screen.Some(names), kind.meaning))
+			findings = append(findings, c.found(kind.result, "%s %s; the plan says why", text.Some(names), kind.meaning))
 		}
 	}
 	return c.orElse(findings, "the pool selects %s", screen.Count(len(steps), "node"))
@@ -133,7 +134,7 @@ func (f *facts) checkOverlap(s *subject) []finding {
 		return nil
 	}
 	slices.Sort(rivals)
-	return []finding{c.found(problem, "pool %s also selects %s", screen.Some(slices.Compact(rivals)), screen.Some(shared)).
+	return []finding{c.found(problem, "pool %s also selects %s", text.Some(slices.Compact(rivals)), text.Some(shared)).
 		fix("Narrow one pool: what two pools select gets no new binding.")}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/cli/internal/cluster"
 	"github.com/ipgate/ipgate/cli/internal/screen"
+	"github.com/ipgate/ipgate/internal/text"
 )
 
 var endings = map[v1alpha1.EndReason]string{
@@ -96,7 +97,7 @@ func (r report) limits(show func(time.Time) string) []string {
 		lines = append(lines, fmt.Sprintf("The record begins at %s, and for some addresses as late as %s. For earlier times, %s.", show(first.From), show(last.From), elsewhere))
 	}
 	if len(truncated) > 0 {
-		lines = append(lines, fmt.Sprintf("Only the last %d tenures of an address are kept; older ones of %s were dropped.", v1alpha1.MaxHistory, screen.Some(truncated)))
+		lines = append(lines, fmt.Sprintf("Only the last %d tenures of an address are kept; older ones of %s were dropped.", v1alpha1.MaxHistory, text.Some(truncated)))
 	}
 	if !last.To.IsZero() {
 		lines = append(lines, fmt.Sprintf("The record ends at %s, when a controller last ran.", show(last.To)))

@@ -10,8 +10,8 @@ import (
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/cli/internal/cluster"
-	"github.com/ipgate/ipgate/cli/internal/screen"
 	"github.com/ipgate/ipgate/internal/nodes"
+	"github.com/ipgate/ipgate/internal/text"
 )
 
 type facts struct {
@@ -41,9 +41,9 @@ func (f facts) refusal() error {
 	case status.Restriction == v1alpha1.RestrictionUnreserved:
 		return fmt.Errorf("%s is no longer reserved, so a release would lose it for good; reserve it again first, or detach it in the cloud if you are sure", ip)
 	case len(workloads) > 0 && f.node == nil:
-		return fmt.Errorf("node %s is gone, but its VM may still run workloads (%s); try again when Kubernetes has removed those pods", node, screen.Some(workloads))
+		return fmt.Errorf("node %s is gone, but its VM may still run workloads (%s); try again when Kubernetes has removed those pods", node, text.Some(workloads))
 	case len(workloads) > 0:
-		return fmt.Errorf("node %s holds %s and runs workloads (%s); drain it first: kubectl drain %[1]s --ignore-daemonsets", node, ip, screen.Some(workloads))
+		return fmt.Errorf("node %s holds %s and runs workloads (%s); drain it first: kubectl drain %[1]s --ignore-daemonsets", node, ip, text.Some(workloads))
 	case pool != nil && !pool.Spec.Enforced():
 		return fmt.Errorf("pool %q is in mode %s, in which no address is moved", pool.Name, pool.Spec.Mode)
 	case f.controller.State == cluster.Stopped:

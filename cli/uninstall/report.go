@@ -8,6 +8,7 @@ import (
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/cli/internal/kube"
 	"github.com/ipgate/ipgate/cli/internal/screen"
+	"github.com/ipgate/ipgate/internal/text"
 )
 
 // report is what changed during the command, whether it or the controller did it.
@@ -58,19 +59,19 @@ func without(names, left []string) []string {
 
 func (r report) write(page *screen.Page) {
 	if len(r.WithdrawnPools) > 0 {
-		page.Line(screen.Plain, "Set to mode Withdraw: %s.", screen.Some(r.WithdrawnPools))
+		page.Line(screen.Plain, "Set to mode Withdraw: %s.", text.Some(r.WithdrawnPools))
 	}
 	if r.StoppedAdmission {
 		page.Line(screen.Plain, "Stopped admission.")
 	}
 	if len(r.ClearedNodes) > 0 {
-		page.Line(screen.Plain, "Removed ipgate's marks from %s: %s.", screen.Count(len(r.ClearedNodes), "node"), screen.Some(r.ClearedNodes))
+		page.Line(screen.Plain, "Removed ipgate's marks from %s: %s.", screen.Count(len(r.ClearedNodes), "node"), text.Some(r.ClearedNodes))
 	}
 	if len(r.UngatedNodes) > 0 {
-		page.Line(screen.Warn, "Ungated, perhaps with no pool address: %s.", screen.Some(r.UngatedNodes))
+		page.Line(screen.Warn, "Ungated, perhaps with no pool address: %s.", text.Some(r.UngatedNodes))
 	}
 	if len(r.DeletedEntries) > 0 {
-		page.Line(screen.Plain, "Deleted the ledger entries whose pool was gone: %s.", screen.Some(r.DeletedEntries))
+		page.Line(screen.Plain, "Deleted the ledger entries whose pool was gone: %s.", text.Some(r.DeletedEntries))
 	}
 	for _, sw := range r.Swaps {
 		switch sw.Outcome {

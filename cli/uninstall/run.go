@@ -14,9 +14,9 @@ import (
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/cli/internal/cluster"
-	"github.com/ipgate/ipgate/cli/internal/screen"
 	"github.com/ipgate/ipgate/cloud"
 	"github.com/ipgate/ipgate/internal/nodes"
+	"github.com/ipgate/ipgate/internal/text"
 )
 
 // pause between passes, which also lets the API server notice that admission has stopped.
@@ -51,7 +51,7 @@ func (r *run) finish(ctx context.Context, s state) (state, error) {
 		waitingFor := s.awaited()
 		switch names := s.inService(); {
 		case len(names) > 0:
-			return s, fmt.Errorf("something has put pool %s in service again; if that is GitOps, set mode: Withdraw in Git", screen.Some(names))
+			return s, fmt.Errorf("something has put pool %s in service again; if that is GitOps, set mode: Withdraw in Git", text.Some(names))
 		case waitingFor == "" && s.clean():
 			return s, nil
 		case r.stuck(s):

@@ -13,6 +13,7 @@ import (
 	"github.com/ipgate/ipgate/cli/internal/cluster"
 	"github.com/ipgate/ipgate/cli/internal/screen"
 	"github.com/ipgate/ipgate/internal/nodes"
+	"github.com/ipgate/ipgate/internal/text"
 )
 
 // state is what there is of ipgate in the cluster.
@@ -76,7 +77,7 @@ func (s state) awaited() string {
 		return ""
 	}
 	if len(s.open) > 0 {
-		return "the controller to finish the swap of " + screen.Some(addresses(s.open))
+		return "the controller to finish the swap of " + text.Some(addresses(s.open))
 	}
 	var names []string
 	for _, pool := range s.pools {
@@ -86,7 +87,7 @@ func (s state) awaited() string {
 		}
 	}
 	if len(names) > 0 {
-		return "the controller to withdraw pool " + screen.Some(names)
+		return "the controller to withdraw pool " + text.Some(names)
 	}
 	return ""
 }
@@ -114,13 +115,13 @@ func (s state) names(gatedOnly bool) []string {
 func (s state) intentions() []string {
 	lines := []string{"This moves no address. It will:"}
 	if names := s.inService(); len(names) > 0 {
-		lines = append(lines, fmt.Sprintf("- set pool %s to mode Withdraw", screen.Some(names)))
+		lines = append(lines, fmt.Sprintf("- set pool %s to mode Withdraw", text.Some(names)))
 	}
 	if len(s.open) > 0 {
-		lines = append(lines, "- see to the open swap of "+screen.Some(addresses(s.open)))
+		lines = append(lines, "- see to the open swap of "+text.Some(addresses(s.open)))
 	}
 	if len(s.strays) > 0 {
-		lines = append(lines, "- delete the ledger entries, and so the history, of addresses whose pool is gone: "+screen.Some(addresses(s.strays)))
+		lines = append(lines, "- delete the ledger entries, and so the history, of addresses whose pool is gone: "+text.Some(addresses(s.strays)))
 	}
 	if s.admission.active() {
 		lines = append(lines, "- stop admission, so that new nodes join ungated and get no pool address")
@@ -129,7 +130,7 @@ func (s state) intentions() []string {
 		lines = append(lines, fmt.Sprintf("- remove ipgate's labels and condition from %s; pods that select on those labels will no longer be scheduled", screen.Count(len(s.marked), "node")))
 	}
 	if gated := s.names(true); len(gated) > 0 {
-		lines = append(lines, fmt.Sprintf("- ungate %s, where pods will then run with whatever address the VM has", screen.Some(gated)))
+		lines = append(lines, fmt.Sprintf("- ungate %s, where pods will then run with whatever address the VM has", text.Some(gated)))
 	}
 	return lines
 }

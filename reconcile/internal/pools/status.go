@@ -3,7 +3,6 @@ package pools
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
+	"github.com/ipgate/ipgate/internal/text"
 	"github.com/ipgate/ipgate/reconcile/internal/board"
 	"github.com/ipgate/ipgate/reconcile/internal/census"
 )
@@ -88,11 +88,11 @@ func (s summary) ready() (v1alpha1.Reason, string) {
 	case pool.Withdrawn():
 		return v1alpha1.ReasonWithdrawn, "The pool gates nothing and has left no mark on any node. It can be deleted."
 	case pool.Invalid != nil:
-		return v1alpha1.ReasonInvalidPool, clip(fmt.Sprintf("Correct the spec: %v", pool.Invalid))
+		return v1alpha1.ReasonInvalidPool, text.Clip(fmt.Sprintf("Correct the spec: %v", pool.Invalid))
 	case pool.ListErr != nil:
-		return v1alpha1.ReasonCloudError, clip(fmt.Sprintf("Cannot list the addresses. Check the project, the region, and ipgate's credentials and role. The cloud said: %v", pool.ListErr))
+		return v1alpha1.ReasonCloudError, text.Clip(fmt.Sprintf("Cannot list the addresses. Check the project, the region, and ipgate's credentials and role. The cloud said: %v", pool.ListErr))
 	case s.admission != nil:
-		return v1alpha1.ReasonAdmissionPending, clip(fmt.Sprintf("Admission does not yet stand as the pool asks: %v", s.admission))
+		return v1alpha1.ReasonAdmissionPending, text.Clip(fmt.Sprintf("Admission does not yet stand as the pool asks: %v", s.admission))
 	case !pool.Enforced():
 		return v1alpha1.ReasonObserving, "The addresses are listed. The pool gates nothing and writes nothing to the cloud."
 	}
@@ -104,7 +104,7 @@ func (s summary) trouble() (v1alpha1.Reason, string) {
 	pool, n, a := s.pool, s.nodes, s.addresses
 	switch {
 	case len(a.Disconnected) > 0:
-		return v1alpha1.ReasonPoolHalted, fmt.Sprintf("A failed attach has left %s with no address, so nothing is detached. The node's AddressBound condition has the error.", few(a.Disconnected))
+		return v1alpha1.ReasonPoolHalted, fmt.Sprintf("A failed attach has left %s with no address, so nothing is detached. The node's AddressBound condition has the error.", text.Some(a.Disconnected))
 	case pool.Withdrawn():
 		return v1alpha1.ReasonHealthy, "The pool is out of service."
 	case pool.Invalid != nil || pool.ListErr != nil:
@@ -122,11 +122,11 @@ func (s summary) trouble() (v1alpha1.Reason, string) {
 	case n.Reasons[v1alpha1.ReasonCloudError] > 0:
 		return v1alpha1.ReasonCloudError, fmt.Sprintf("A cloud error holds up %d of the nodes. Their AddressBound conditions have it.", n.Reasons[v1alpha1.ReasonCloudError])
 	case len(a.Troubled[v1alpha1.RestrictionUnreserved]) > 0:
-		return v1alpha1.ReasonAddressMissing, fmt.Sprintf("In use but no longer reserved: %s. Reserve it again before its VM goes.", few(a.Troubled[v1alpha1.RestrictionUnreserved]))
+		return v1alpha1.ReasonAddressMissing, fmt.Sprintf("In use but no longer reserved: %s. Reserve it again before its VM goes.", text.Some(a.Troubled[v1alpha1.RestrictionUnreserved]))
 	case len(s.unmatched()) > 0:
-		return v1alpha1.ReasonAddressMissing, fmt.Sprintf("Given in addresses.ips, but not reserved or not matched by the other terms: %s.", few(s.unmatched()))
+		return v1alpha1.ReasonAddressMissing, fmt.Sprintf("Given in addresses.ips, but not reserved or not matched by the other terms: %s.", text.Some(s.unmatched()))
 	case len(a.Troubled[v1alpha1.RestrictionRetiring]) > 0:
-		return v1alpha1.ReasonAddressRetiring, fmt.Sprintf("In use but no longer selected: %s. Drain the holder to get it back.", few(a.Troubled[v1alpha1.RestrictionRetiring]))
+		return v1alpha1.ReasonAddressRetiring, fmt.Sprintf("In use but no longer selected: %s. Drain the holder to get it back.", text.Some(a.Troubled[v1alpha1.RestrictionRetiring]))
 	case n.Unprotected > 0:
 		return v1alpha1.ReasonUnprotectedNodes, fmt.Sprintf("Pods can be scheduled on %d of the nodes that hold no address of the pool. Their AddressBound conditions say why.", n.Unprotected)
 	}
@@ -156,21 +156,4 @@ func (s summary) unmatched() []string {
 		}
 	}
 	return out
-}
-
-func few(names []string) string {
-	const most = 3
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
-}
-
-// clip keeps a message well within what the API server stores.
-func clip(message string) string {
-	const most = 1000
-	if len(message) > most {
-		return strings.ToValidUTF8(message[:most], "") + "…"
-	}
-	return message
 }
