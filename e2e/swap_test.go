@@ -220,6 +220,14 @@ func TestAVanishedVictimIsFollowedByOneTrialAfterAPause(t *testing.T) {
 	awaitAllBound(slices.Delete(joined, i, i+1))
 }
 
+func TestTheServerTracksNoFieldManagersInTheLedger(t *testing.T) {
+	pool := shared(t).NewPool(harness.GCE, 1)
+	joinReady(pool, 1)[0].AwaitBound()
+	if managers := pool.Ledger()[0].ManagedFields; len(managers) > 0 {
+		t.Errorf("the entry is stored with %v", managers)
+	}
+}
+
 func TestSharedVPC(t *testing.T) {
 	c := shared(t)
 	pool := c.DraftPool(harness.Draft{Cloud: v1alpha1.Cloud{GCP: &v1alpha1.GCP{

@@ -3,7 +3,6 @@ package reconcile
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/internal/nodes"
+	"github.com/ipgate/ipgate/internal/text"
 	"github.com/ipgate/ipgate/reconcile/internal/ledger"
 )
 
@@ -39,9 +39,11 @@ type cluster struct {
 	watcher  client.WithWatch
 	recorder events.EventRecorder
 	nodes    cache.Store
+	gate     nodes.Gate
+	line     line
 }
 
-func newCluster(mgr ctrl.Manager) (*cluster, error) {
+func newCluster(mgr ctrl.Manager, gate nodes.Gate) (*cluster, error) {
 	options := client.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()}
 	watcher, err := client.NewWithWatch(mgr.GetConfig(), options)
 	if err != nil {
@@ -53,7 +55,10 @@ func newCluster(mgr ctrl.Manager) (*cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("making a Kubernetes client: %w", err)
 	}
-	return &cluster{client: c, watcher: watcher, recorder: mgr.GetEventRecorder("ipgate"), nodes: cache.NewStore(cache.MetaNamespaceKeyFunc)}, nil
+	return &cluster{
+		client: c, watcher: watcher, recorder: mgr.GetEventRecorder("ipgate"),
+		nodes: cache.NewStore(cache.MetaNamespaceKeyFunc), gate: gate,
+	}, nil
 }
 
 // CheckKinds fails if the CRDs are not installed.
@@ -85,7 +90,17 @@ func (c *cluster) Nodes() []*corev1.Node {
 	return out
 }
 
+// urgent reports whether work on a node may be to close its gate. That races the
+// scheduler, so it passes the many gates that a burst opens.
+func (c *cluster) urgent(name string) bool {
+	node := c.Node(name)
+	return node != nil && !c.gate.Closed(node)
+}
+
 func (c *cluster) ReadNode(ctx context.Context, name string) (*corev1.Node, error) {
+	if !c.urgent(name) {
+		defer c.line.enter(ctx, finishing)()
+	}
 	node := &corev1.Node{}
 	switch err := c.client.Get(ctx, client.ObjectKey{Name: name}, node); {
 	case apierrors.IsNotFound(err):
@@ -98,19 +113,25 @@ func (c *cluster) ReadNode(ctx context.Context, name string) (*corev1.Node, erro
 }
 
 func (c *cluster) PatchNode(ctx context.Context, before, after *corev1.Node) error {
+	if c.gate.Closed(before) {
+		defer c.line.enter(ctx, finishing)()
+	}
 	return nodes.Patch(ctx, c.client, before, after)
 }
 
 func (c *cluster) SetCondition(ctx context.Context, node *corev1.Node, condition *corev1.NodeCondition) error {
+	defer c.line.enter(ctx, routine)()
 	return nodes.PatchCondition(ctx, c.client, node, condition)
 }
 
 func (c *cluster) Pods(ctx context.Context, node string) ([]corev1.Pod, error) {
+	defer c.line.enter(ctx, routine)()
 	// The API server's cache is indexed by node. etcd would have to read every pod.
 	return c.listPods(ctx, node, "0")
 }
 
 func (c *cluster) ReadPods(ctx context.Context, node string) ([]corev1.Pod, error) {
+	defer c.line.enter(ctx, finishing)()
 	return c.listPods(ctx, node, "")
 }
 
@@ -121,37 +142,42 @@ func (c *cluster) listPods(ctx context.Context, node, version string) ([]corev1.
 }
 
 func (c *cluster) DeletePod(ctx context.Context, pod *corev1.Pod) error {
+	defer c.line.enter(ctx, routine)()
 	return c.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID})
 }
 
 func (c *cluster) UpdatePoolStatus(ctx context.Context, pool *v1alpha1.AddressPool) error {
+	defer c.line.enter(ctx, routine)()
 	return c.client.Status().Update(ctx, pool)
 }
 
 func (c *cluster) Event(about runtime.Object, eventType, reason, message string) {
-	// The API server refuses a note of more than 1 kB.
-	if len(message) > 1000 {
-		message = strings.ToValidUTF8(message[:1000], "")
-	}
-	c.recorder.Eventf(about, nil, eventType, reason, reason, "%s", message)
+	c.recorder.Eventf(about, nil, eventType, reason, reason, "%s", text.Clip(message))
 }
 
 func (c *cluster) ReadEntry(ctx context.Context, name string) (*ledger.Entry, error) {
+	defer c.line.enter(ctx, finishing)()
 	e := &ledger.Entry{}
 	defer trimEntry(e)
 	return e, c.client.Get(ctx, client.ObjectKey{Name: name}, e)
 }
 
 func (c *cluster) CreateEntry(ctx context.Context, e *ledger.Entry) error {
+	defer c.line.enter(ctx, recording)()
 	defer trimEntry(e)
 	return c.client.Create(ctx, e)
 }
 
 func (c *cluster) UpdateEntry(ctx context.Context, e *ledger.Entry) error {
+	defer c.line.enter(ctx, recording)()
 	defer trimEntry(e)
+	// One empty manager tells the server to track none. An entry has one writer,
+	// and the tracking would add much to its size and to the cost of each write.
+	e.ManagedFields = []metav1.ManagedFieldsEntry{{}}
 	return c.client.Update(ctx, e)
 }
 
 func (c *cluster) DeleteEntry(ctx context.Context, e *ledger.Entry) error {
+	defer c.line.enter(ctx, recording)()
 	return c.client.Delete(ctx, e, client.Preconditions{UID: &e.UID, ResourceVersion: &e.ResourceVersion})
 }

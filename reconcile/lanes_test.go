@@ -12,9 +12,10 @@ import (
 	"github.com/ipgate/ipgate/reconcile/internal/job"
 )
 
-func TestAGateThatMayCloseGoesBeforeThoseThatMayOpen(t *testing.T) {
+func withFourNodes(t *testing.T) *cluster {
+	t.Helper()
 	gate := nodes.Gate(v1alpha1.DefaultTaintKey)
-	api := &cluster{nodes: cache.NewStore(cache.MetaNamespaceKeyFunc)}
+	api := &cluster{nodes: cache.NewStore(cache.MetaNamespaceKeyFunc), gate: gate}
 	for name, taints := range map[string][]corev1.Taint{"gated-1": {gate.Taint()}, "gated-2": {gate.Taint()}, "open-1": nil, "open-2": nil} {
 		node := &corev1.Node{Spec: corev1.NodeSpec{Taints: taints}}
 		node.Name = name
@@ -22,7 +23,11 @@ func TestAGateThatMayCloseGoesBeforeThoseThatMayOpen(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	queues := newQueues(api, gate)
+	return api
+}
+
+func TestAGateThatMayCloseGoesBeforeThoseThatMayOpen(t *testing.T) {
+	queues := newQueues(withFourNodes(t))
 	for _, queue := range queues {
 		defer queue.ShutDown()
 	}

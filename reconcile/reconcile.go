@@ -86,11 +86,11 @@ func (c *Controller) Start(ctx context.Context) error {
 	defer c.stopLeading()
 	defer context.AfterFunc(ctx, c.stopStarting)()
 
-	api, err := newCluster(c.mgr)
+	api, err := newCluster(c.mgr, c.options.Gate)
 	if err != nil {
 		return err
 	}
-	o, queues := c.options, newQueues(api, c.options.Gate)
+	o, queues := c.options, newQueues(api)
 	l := leader.New(job.World{
 		Settings: job.Settings{Gate: o.Gate, NodeName: o.NodeName, Resync: o.Resync, MaxSwaps: o.MaxSwaps, WritesPerMinute: o.WritesPerMinute},
 		Clock:    wallClock{}, Cluster: api, Clouds: o.Clouds, Covers: o.Covers, Outlive: c.outlive,
@@ -130,18 +130,14 @@ func (c *Controller) Finish() {
 	defer c.running.Unlock()
 }
 
-func newQueues(api *cluster, gate nodes.Gate) map[job.Queue]workqueue.TypedRateLimitingInterface[string] {
+func newQueues(api *cluster) map[job.Queue]workqueue.TypedRateLimitingInterface[string] {
 	queues := map[job.Queue]workqueue.TypedRateLimitingInterface[string]{}
 	for _, name := range []job.Queue{job.Pools, job.Gate, job.Condition, job.Bind} {
 		// The cap keeps a gate or a disconnected VM from waiting long after an outage.
 		backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[string](10*time.Millisecond, 4*time.Second)
 		config := workqueue.TypedQueueConfig[string]{Name: string(name)}
 		if name == job.Gate {
-			// A gate that must close races the scheduler, so it passes the many that a burst opens.
-			config.Queue = newLanes(func(key string) bool {
-				node := api.Node(key)
-				return node != nil && !gate.Closed(node)
-			})
+			config.Queue = newLanes(api.urgent)
 		}
 		delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{Name: config.Name, Queue: workqueue.NewTypedWithConfig(config)})
 		queues[name] = workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[string]{DelayingQueue: delaying})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/internal/nodes"
+	"github.com/ipgate/ipgate/internal/text"
 	"github.com/ipgate/ipgate/reconcile/internal/ledger"
 )
 
@@ -54,16 +54,12 @@ func started(pod *corev1.Pod, booted time.Time) bool {
 
 // podNames names the first few pods of a list, in an order that does not vary.
 func podNames(pods []types.NamespacedName) string {
-	const most = 5
 	names := make([]string, len(pods))
 	for i, pod := range pods {
 		names[i] = pod.String()
 	}
 	slices.Sort(names)
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
+	return text.Some(names)
 }
 
 // listPods renews the memo's summary, unless it is younger than maxAge.
@@ -90,13 +86,17 @@ func (p *pass) readWorkloads(ctx context.Context) ([]types.NamespacedName, error
 	return p.memo.pods.workloads, nil
 }
 
+// bootTime is how long a new node may well take to turn Ready.
+const bootTime = 2 * time.Minute
+
 // countExposedPods keeps the count of workloads on a gated node without an address.
 func (p *pass) countExposedPods(ctx context.Context) error {
 	if !p.lacksAddress() || !p.Gate.Closed(p.node) || ctx.Err() != nil {
 		return nil
 	}
-	// A node that has only just joined, or is in line for its swap, is not worth a call.
-	brief := p.Now().Sub(p.node.CreationTimestamp.Time) < p.Resync && len(p.account().Past) == 0
+	// A node that has only just joined, is still booting, or is in line for its swap, is not worth a call.
+	age := p.Now().Sub(p.node.CreationTimestamp.Time)
+	brief := len(p.account().Past) == 0 && (age < p.Resync || age < bootTime && !nodes.Ready(p.node))
 	if !brief && !p.inLine {
 		if err := p.listPods(ctx, p.Resync); err != nil {
 			return err
