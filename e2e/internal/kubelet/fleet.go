@@ -101,11 +101,8 @@ func (f *Fleet) sync(node string) error {
 	if !ok || !k.running() {
 		return nil
 	}
-	if k.owed.Load() {
-		if err := k.Heartbeat(f.ctx); err != nil {
-			k.owed.Store(true)
-			return client.IgnoreNotFound(err)
-		}
+	if err := k.catchUp(f.ctx); err != nil {
+		return client.IgnoreNotFound(err)
 	}
 	if !k.runsPods() {
 		return nil

@@ -19,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/ipgate/ipgate/internal/nodes"
 )
 
 // A kubelet with nothing new to say posts its status this often.
@@ -35,6 +37,7 @@ type Kubelet struct {
 
 	offline atomic.Bool
 	owed    atomic.Bool // a status that could not be posted while offline
+	missed  atomic.Bool // a lease that could not be renewed
 
 	mu         sync.Mutex
 	bootID     string
@@ -109,6 +112,29 @@ func (k *Kubelet) Heartbeat(ctx context.Context) error {
 		"nodeInfo":   map[string]string{"bootID": k.bootID},
 		"conditions": []corev1.NodeCondition{k.condition()},
 	})
+}
+
+// catchUp posts the status after a time offline, if one is owed or the node was
+// marked unreachable meanwhile. A kubelet posts none that says nothing new.
+func (k *Kubelet) catchUp(ctx context.Context) error {
+	if k.missed.Swap(false) {
+		node, err := k.API.Nodes().Get(ctx, k.template.Name, metav1.GetOptions{})
+		if err != nil {
+			k.missed.Store(true)
+			return err
+		}
+		if nodes.Condition(node, corev1.NodeReady).Status == corev1.ConditionUnknown {
+			k.owed.Store(true)
+		}
+	}
+	if !k.owed.Load() {
+		return nil
+	}
+	err := k.Heartbeat(ctx)
+	if err != nil {
+		k.owed.Store(true)
+	}
+	return err
 }
 
 // PatchStatus merges fields into the Node's status.
@@ -195,8 +221,7 @@ func (k *Kubelet) renewLease(ctx context.Context) {
 		case <-ticker.C:
 		}
 		if k.offline.Load() {
-			// The node may be marked unreachable, which a kubelet corrects when it is back.
-			k.owed.Store(true)
+			k.missed.Store(true)
 			continue
 		}
 		lease := &coordinationv1.Lease{
