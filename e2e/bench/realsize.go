@@ -14,6 +14,18 @@ const nodeImages, nodeLabels = 50, 25
 
 // realSize fills a Node out to the size of one that has run on GKE for a while.
 func realSize(node *corev1.Node) {
+	newNode(node)
+	for i := range nodeImages {
+		repository := fmt.Sprintf("europe-west1-docker.example.com/production/services/service-%02d", i)
+		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{
+			Names:     []string{fmt.Sprintf("%s@sha256:%x", repository, sha256.Sum256([]byte(repository))), repository + ":v1.24.3"},
+			SizeBytes: 150_000_000,
+		})
+	}
+}
+
+// newNode gives a Node all of that but the images, which it has yet to pull.
+func newNode(node *corev1.Node) {
 	node.Labels[corev1.LabelHostname] = node.Name
 	for i := 0; len(node.Labels) < nodeLabels; i++ {
 		node.Labels[fmt.Sprintf("cloud.example.com/node-property-%02d", i)] = fmt.Sprintf("value-of-property-%02d", i)
@@ -42,13 +54,6 @@ func realSize(node *corev1.Node) {
 	}
 	for _, kind := range []corev1.NodeConditionType{corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure, corev1.NodeNetworkUnavailable} {
 		status.Conditions = append(status.Conditions, healthy(kind, corev1.ConditionFalse))
-	}
-	for i := range nodeImages {
-		repository := fmt.Sprintf("europe-west1-docker.example.com/production/services/service-%02d", i)
-		status.Images = append(status.Images, corev1.ContainerImage{
-			Names:     []string{fmt.Sprintf("%s@sha256:%x", repository, sha256.Sum256([]byte(repository))), repository + ":v1.24.3"},
-			SizeBytes: 150_000_000,
-		})
 	}
 }
 

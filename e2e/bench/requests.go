@@ -75,13 +75,8 @@ func (rs requests) writes() requests {
 	return slices.DeleteFunc(slices.Clone(rs), func(e auditv1.Event) bool { return e.Verb == "get" || e.Verb == "list" })
 }
 
-// notAbout leaves out the requests for these Nodes and for their events.
-func (rs requests) notAbout(group []*harness.Node) requests {
-	return slices.DeleteFunc(slices.Clone(rs), func(e auditv1.Event) bool {
-		// An event is named after its object, a dot and a number.
-		name, _, _ := strings.Cut(e.ObjectRef.Name, ".")
-		return slices.ContainsFunc(group, func(node *harness.Node) bool { return node.Name == name })
-	})
+func (rs requests) without(resource string) requests {
+	return slices.DeleteFunc(slices.Clone(rs), func(e auditv1.Event) bool { return e.ObjectRef.Resource == resource })
 }
 
 // String counts the requests of each kind.

@@ -32,19 +32,12 @@ type speedRun struct {
 	perNodeAtHundred *cost
 }
 
-// cost is the requests that each node of a group has cost.
-type cost struct {
-	api, cloud float64
-	// listing is apart from cloud: it goes by the clock and the region's addresses, not by the binds.
-	listing float64
-}
-
 func (b *bench) speed(t harness.T, run int) {
 	b.say("Run %d of %d: starting a cluster", run, b.runs)
 	log := newRequestLog(t)
 	r := &speedRun{rig: b.start(t, kube.Options{APIServerFlags: log.flags}), log: log}
 	r.pool = r.DraftPool(harness.Draft{})
-	r.pool.Reserve(2 + burstSize)
+	r.pool.Reserve(2 + 3*burstSize)
 	bystanders := r.holders(r.pool, bystanderCount, nil)
 	r.pool.Apply()
 	r.awaitBound(bystanders)
@@ -57,7 +50,9 @@ func (b *bench) speed(t harness.T, run int) {
 		r.laterBind()
 	}
 	if b.wants(burst) {
-		r.burst(bystanders)
+		r.burst()
+		r.probedBurst(bystanders, "new Nodes", newNode)
+		r.probedBurst(bystanders, "Nodes with 50 images", realSize)
 	}
 	if b.wants(freed) {
 		r.freed()
@@ -72,13 +67,18 @@ func (b *bench) speed(t harness.T, run int) {
 	r.audit(r.pool)
 }
 
+// bind turns new nodes Ready together, and waits until all are bound.
+func (r *speedRun) bind(group []*harness.Node) {
+	r.turnReady(group)
+	r.awaitBound(group)
+	r.bound = append(r.bound, group...)
+}
+
 // bindOne counts every call from the VM's launch to the open gate.
 func (r *speedRun) bindOne() (time.Duration, calls) {
 	began := time.Now()
 	node := r.join(r.pool, 1)
-	r.turnReady(node)
-	r.awaitBound(node)
-	r.bound = append(r.bound, node...)
+	r.bind(node)
 	made := callsSince(r.pool.Region, began)
 	r.say("  cloud calls: %s", made)
 	return r.span(node), made
@@ -110,22 +110,6 @@ func (r *speedRun) laterBind() {
 	r.add(report.Measure{Table: callsTable, Name: "Cloud calls for any other bind, listing included", Target: atMost(10)}, float64(len(made)))
 }
 
-// costOf sums up the requests since a time. Those that name one of the
-// bystanders are left out.
-func (r *speedRun) costOf(group, bystanders []*harness.Node, from time.Time) cost {
-	made := callsSince(r.pool.Region, from)
-	// The last events follow the last condition.
-	r.awaitQuiet()
-	all, err := r.log.since(from)
-	r.Must(err)
-	own := all.notAbout(bystanders)
-	r.say("  API requests: %s", own)
-	r.say("  cloud calls: %s", made)
-	count := float64(len(group))
-	others := float64(len(made.without(cloudtest.OpListAddresses)))
-	return cost{api: float64(len(own)) / count, cloud: others / count, listing: (float64(len(made)) - others) / count}
-}
-
 func (r *speedRun) thousand() {
 	r.say("Registering %d nodes", fleetSize)
 	r.pool.Reserve(fleetSize)
@@ -135,28 +119,14 @@ func (r *speedRun) thousand() {
 
 	r.say("They turn Ready together")
 	began, worstGap, recordCPU := time.Now(), watchGaps(r.pool.Region), r.meterCPU("1,000 nodes")
-	r.turnReady(group)
-	r.awaitBound(group)
+	r.bind(group)
 	recordCPU()
-	r.bound = append(r.bound, group...)
 	r.add(report.Measure{Table: speedTable, Name: "The last of 1,000, 100 swaps at a time (ten floors)", Unit: "s", Digits: 1, Target: timesFloor(1.15)},
 		r.span(group).Seconds(), r.hundred.took.Seconds()*fleetSize/burstSize)
 	r.add(report.Measure{Table: speedTable, Name: "Gap beyond the cloud's own, the worst of 1,000", Unit: "ms"}, milliseconds(worstGap()), milliseconds(r.hundred.gap))
 	r.add(report.Measure{Table: memoryTable, Name: "After binding 1,000 small Nodes, 100 at a time", Unit: "MiB"}, r.peakMemory(r.Leader().PID()))
 
-	each := r.costOf(group, nil, began)
-	compare := func(name string, target *report.Target, of func(cost) float64) {
-		m := report.Measure{Table: callsTable, Name: name + " for each of 1,000 nodes", Digits: 2}
-		if r.perNodeAtHundred == nil {
-			r.add(m, of(each))
-			return
-		}
-		m.Name, m.Target = m.Name+" (floor: each of 100)", target
-		r.add(m, of(each), of(*r.perNodeAtHundred))
-	}
-	compare("API requests", timesFloor(1), func(c cost) float64 { return c.api })
-	compare("Cloud calls, listings aside,", timesFloor(1), func(c cost) float64 { return c.cloud })
-	compare("Listing pages", nil, func(c cost) float64 { return c.listing })
+	r.addCost("1,000", r.costOf(group, began), r.perNodeAtHundred)
 }
 
 // freed frees addresses in ways that only a listing shows, each just after one.
