@@ -3,6 +3,7 @@ package contract
 import (
 	"errors"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
@@ -20,8 +21,28 @@ var writes = []clause{
 		if !now.Holds(addr.IP) || now.Slot(f.Family).Name != f.slot(vm).Name {
 			f.Errorf("after the swap, read %+v", now)
 		}
-		if f.Family == v1alpha1.IPv6 && now.IPv4 != vm.IPv4 {
-			f.Errorf("the IPv4 slot went from %+v to %+v", vm.IPv4, now.IPv4)
+	}},
+	{"leaves the other family alone through a swap and its undoing", func(f *Fixture) {
+		var spec cloudtest.VMSpec
+		if slices.Contains(f.Cloud.Families(), v1alpha1.IPv6) {
+			spec.Stack = cloudtest.DualStack
+		}
+		vm, addr := f.Launch(spec), f.Reserve(cloudtest.AddressSpec{})
+		f.Region.Watch(func(change cloudtest.Change) {
+			if change.Family != f.Family {
+				f.Errorf("the %s slot went from %+v to %+v", change.Family, change.From, change.To)
+			}
+		})
+		f.Must(f.Swap(vm, addr))
+		bound := f.Read(vm.Name)
+		for _, family := range f.Cloud.Families() {
+			if before, after := vm.Slot(family), bound.Slot(family); family != f.Family && (after != before || !after.IP.IsValid()) {
+				f.Errorf("read the %s slot as %+v, and then as %+v", family, before, after)
+			}
+		}
+		f.Must(f.Detach(f.Context(), f.Request(bound), bound.Slot(f.Family).Attachment))
+		if !f.Cloud.Automatic() {
+			f.Must(f.Restore(f.Context(), f.Request(bound), vm.Slot(f.Family).Tier))
 		}
 	}},
 	{"detaches, again without complaint, and frees the address for another VM", func(f *Fixture) {
