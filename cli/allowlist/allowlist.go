@@ -13,6 +13,7 @@ import (
 	"github.com/ipgate/ipgate/cli/internal/cluster"
 	"github.com/ipgate/ipgate/cli/internal/kube"
 	"github.com/ipgate/ipgate/cli/internal/screen"
+	"github.com/ipgate/ipgate/internal/reservation"
 )
 
 const cidr kube.Format = "cidr"
@@ -110,20 +111,20 @@ func build(pool *v1alpha1.AddressPool, ledger []v1alpha1.StaticAddress, controll
 	accounted := 0
 	for _, entry := range ledger {
 		own, ip, status := entry.Spec.Pool == pool.Name, entry.Spec.Address.Addr(), entry.Status
-		left := status.Restriction == v1alpha1.RestrictionRetiring || status.Restriction == v1alpha1.RestrictionUnreserved
+		left := reservation.Left(&entry)
 		// The pool counts only what it selects, so no other entry may stand in for a missing one.
 		if own && !left {
 			accounted++
 		}
 		switch {
-		case !own || left && status.Claim == nil:
+		case !own || reservation.Historic(&entry):
 			continue
 		case left:
 			r.warn("%s has left the pool, but node %s still sends from it", ip, status.Claim.Node)
 		case status.Phase == v1alpha1.PhaseForeign:
 			r.warn("%s is held by %s, which is not a node of the pool", ip, status.Holder)
 		}
-		block := cluster.Range(ip)
+		block := reservation.Range(ip)
 		set.AddPrefix(block)
 		if block.IsSingleIP() {
 			r.Addresses = append(r.Addresses, ip.String())

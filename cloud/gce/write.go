@@ -10,6 +10,7 @@ import (
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/cloud"
+	"github.com/ipgate/ipgate/internal/reservation"
 )
 
 // change is a write to one slot of a VM.
@@ -36,7 +37,7 @@ func (p *provider) Detach(ctx context.Context, req cloud.Request, from cloud.Att
 func (p *provider) Attach(ctx context.Context, req cloud.Request, addr cloud.Address) error {
 	config := newConfig(req, addr.Tier)
 	if req.Family == v1alpha1.IPv6 {
-		config.ExternalIpv6, config.ExternalIpv6PrefixLength = new(addr.IP.String()), new(int32(96))
+		config.ExternalIpv6, config.ExternalIpv6PrefixLength = new(addr.IP.String()), new(int32(reservation.IPv6Bits))
 	} else {
 		config.NatIP = new(addr.IP.String())
 	}

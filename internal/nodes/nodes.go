@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
+	"github.com/ipgate/ipgate/internal/reservation"
 )
 
 // Gate is the key of the gate taint.
@@ -75,7 +76,7 @@ func Draining(node *corev1.Node) bool {
 func PodsUse(node *corev1.Node, ip netip.Addr) bool {
 	return ip.Is6() && slices.ContainsFunc(node.Spec.PodCIDRs, func(cidr string) bool {
 		pods, err := netip.ParsePrefix(cidr)
-		return err == nil && netip.PrefixFrom(ip, 96).Contains(pods.Addr())
+		return err == nil && reservation.Range(ip).Contains(pods.Addr())
 	})
 }
 

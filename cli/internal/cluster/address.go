@@ -4,12 +4,9 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
-)
 
-// Range is all that a reservation covers. An IPv6 reservation is a /96.
-func Range(ip netip.Addr) netip.Prefix {
-	return netip.PrefixFrom(ip, min(ip.BitLen(), 96)).Masked()
-}
+	"github.com/ipgate/ipgate/internal/reservation"
+)
 
 // ParseAddress reads an address as a log, an allowlist or kubectl shows it, and
 // returns the one by which the ledger knows its reservation. The result is the
@@ -20,7 +17,7 @@ func ParseAddress(text string) (netip.Addr, error) {
 	if withPort, portErr := netip.ParseAddrPort(text); portErr == nil {
 		ip, err = withPort.Addr(), nil
 	}
-	if prefix, prefixErr := netip.ParsePrefix(text); prefixErr == nil && prefix.Bits() >= Range(prefix.Addr()).Bits() {
+	if prefix, prefixErr := netip.ParsePrefix(text); prefixErr == nil && prefix.Bits() >= reservation.Range(prefix.Addr()).Bits() {
 		ip, err = prefix.Addr(), nil
 	}
 	if dashed, dashErr := netip.ParseAddr(strings.ReplaceAll(text, "-", ":")); dashErr == nil && dashed.StringExpanded() == strings.ReplaceAll(text, "-", ":") {
@@ -28,7 +25,7 @@ func ParseAddress(text string) (netip.Addr, error) {
 	}
 	switch {
 	case err == nil:
-		return Range(ip.Unmap()).Addr(), nil
+		return reservation.Range(ip.Unmap()).Addr(), nil
 	case strings.ContainsAny(text, ":/") || strings.Trim(text, "0123456789.") == "":
 		return netip.Addr{}, fmt.Errorf("%q is not one IP address, such as 203.0.113.7", text)
 	}

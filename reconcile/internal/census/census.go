@@ -10,6 +10,7 @@ import (
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/internal/nodes"
+	"github.com/ipgate/ipgate/internal/reservation"
 	"github.com/ipgate/ipgate/reconcile/internal/gate"
 	"github.com/ipgate/ipgate/reconcile/internal/job"
 	"github.com/ipgate/ipgate/reconcile/internal/ledger"
@@ -103,8 +104,7 @@ type Addresses struct {
 	Disconnected []string
 }
 
-// OfAddresses counts entries. One that has left the pool and has no holder is
-// kept for its history alone, and does not count.
+// OfAddresses counts entries, other than those kept for their history alone.
 func OfAddresses(entries []*ledger.Entry) Addresses {
 	a := Addresses{Phases: map[v1alpha1.Phase]int{}, Troubled: map[v1alpha1.Restriction][]string{}}
 	for _, e := range entries {
@@ -112,11 +112,11 @@ func OfAddresses(entries []*ledger.Entry) Addresses {
 		switch {
 		case restriction == "":
 			a.Phases[e.Status.Phase]++
-		case restriction == v1alpha1.RestrictionContested || e.Status.Claim != nil:
+		case !reservation.Historic(e):
 			a.Restricted++
 			a.Troubled[restriction] = append(a.Troubled[restriction], string(e.Spec.Address))
 		}
-		a.Selected += count(restriction == "" || restriction == v1alpha1.RestrictionContested)
+		a.Selected += count(!reservation.Left(e))
 		a.Open += count(ledger.Open(e))
 		if ledger.Disconnected(e) {
 			a.Disconnected = append(a.Disconnected, e.Status.Claim.Node)
