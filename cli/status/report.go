@@ -15,6 +15,7 @@ import (
 	"github.com/ipgate/ipgate/cli/internal/cluster"
 	"github.com/ipgate/ipgate/cli/internal/kube"
 	"github.com/ipgate/ipgate/internal/nodes"
+	"github.com/ipgate/ipgate/internal/reservation"
 )
 
 type facts struct {
@@ -97,9 +98,8 @@ func build(f facts, only string, now time.Time) report {
 	}
 	members := map[string][]member{}
 	for i := range f.nodes {
-		m := member{claims: claims[f.nodes[i].UID], exempt: nodes.Exempt(&f.nodes[i])}
 		selecting := cluster.Selecting(f.pools, &f.nodes[i])
-		m.node = f.describeNode(&f.nodes[i], selecting, m.claims)
+		m := f.describeNode(&f.nodes[i], selecting, claims[f.nodes[i].UID])
 		for _, name := range selecting {
 			members[name] = append(members[name], m)
 		}
@@ -115,23 +115,32 @@ func build(f facts, only string, now time.Time) report {
 	return r
 }
 
-func (f facts) describeNode(n *corev1.Node, selecting []string, claims []*v1alpha1.StaticAddress) node {
+func (f facts) describeNode(n *corev1.Node, selecting []string, claims []*v1alpha1.StaticAddress) member {
 	condition := nodes.Condition(n, v1alpha1.ConditionAddressBound)
-	out := node{Name: n.Name, Gated: f.gate.Closed(n), Addresses: []netip.Addr{}, Reason: condition.Reason, Message: condition.Message}
+	out := member{exempt: nodes.Exempt(n)}
+	out.node = node{Name: n.Name, Gated: f.gate.Closed(n), Addresses: []netip.Addr{}, Reason: condition.Reason, Message: condition.Message}
 	if len(selecting) > 0 {
 		out.Pool = selecting[0]
 	}
+	// As for the gate, a claim serves only in the boot that it names, and not
+	// once the node has left its pool for another.
+	serving := true
 	for _, entry := range claims {
-		out.Pool = entry.Spec.Pool
-		if entry.Status.Phase == v1alpha1.PhaseBound {
+		bound := entry.Status.Phase == v1alpha1.PhaseBound
+		moved := len(selecting) > 0 && !slices.Contains(selecting, entry.Spec.Pool)
+		if bound {
 			out.Addresses = append(out.Addresses, entry.Spec.Address.Addr())
 		}
+		if !moved {
+			out.Pool, out.claims = entry.Spec.Pool, append(out.claims, entry)
+		}
+		serving = serving && bound && !moved && entry.Status.Claim.BootID == n.Status.NodeInfo.BootID
 	}
 	needed, withdrawn := 1, false
 	if p, err := cluster.FindPool(f.pools, out.Pool); err == nil {
 		needed, withdrawn = len(p.Spec.Families()), p.Spec.Mode == v1alpha1.ModeWithdraw
 	}
-	out.Bound = len(out.Addresses) >= needed
+	out.Bound = serving && len(out.Addresses) >= needed
 	if out.Gated {
 		out.GatedSince = cluster.Stamp(f.gate.Since(n))
 	}
@@ -153,13 +162,16 @@ func describeAddress(entry *v1alpha1.StaticAddress) address {
 			out.DisconnectedSince = cluster.Stamp(claim.Swap.DisconnectedAt.Time)
 		}
 	}
-	out.Action = addressAction(out)
+	if !reservation.Historic(entry) {
+		out.Action = addressAction(out)
+	}
 	return out
 }
 
 // member is a node that a pool selects.
 type member struct {
 	node
+	// claims leaves out those in a pool that the node has left for another.
 	claims []*v1alpha1.StaticAddress
 	exempt bool
 }
@@ -175,7 +187,9 @@ func describePool(p *v1alpha1.AddressPool, members []member, ledger []v1alpha1.S
 	out.setHealth(p)
 	out.Bound = count(members, func(m member) bool { return m.Bound })
 	out.Gated = count(members, func(m member) bool { return m.Gated })
-	out.Addresses = count(ledger, func(entry v1alpha1.StaticAddress) bool { return entry.Spec.Pool == p.Name })
+	out.Addresses = count(ledger, func(entry v1alpha1.StaticAddress) bool {
+		return entry.Spec.Pool == p.Name && !reservation.Historic(&entry)
+	})
 	var headroom []int
 	for _, family := range p.Spec.Families() {
 		free := count(ledger, func(entry v1alpha1.StaticAddress) bool {

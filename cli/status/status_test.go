@@ -76,6 +76,14 @@ func TestWhatTheScreenSays(t *testing.T) {
 		{"a forged condition does not make a node bound", func(f *facts) {
 			f.nodes = append(f.nodes, clitest.Node("liar", "a", clitest.Says(v1alpha1.ReasonBound, "Bound.")))
 		}, "liar a open, unbound"},
+		{"a node that changed pools is not bound in the new one", func(f *facts) {
+			f.pools, f.nodes[0].Labels["pool"] = append(f.pools, clitest.Pool("b")), "b"
+		}, "b Enforce Healthy 1 0 0 0 0 -1 NODE POOL GATE FOR REASON n2 a gated 11m PoolExhausted n1 b open, unbound"},
+		{"one that left every pool needs nothing", func(f *facts) { f.nodes[0].Labels = nil }, "11m PoolExhausted n2: No address"},
+		{"a binding of an earlier boot does not count", func(f *facts) { f.nodes[0].Status.NodeInfo.BootID = "next" }, "n1 a open, unbound"},
+		{"an address that left the pool counts while it is held", func(f *facts) {
+			f.ledger[0].Status.Restriction = v1alpha1.RestrictionUnreserved
+		}, "Healthy 2 1 1 2 0 -1"},
 		{"a gated node with no pool is shown", func(f *facts) {
 			f.nodes = append(f.nodes, clitest.Node("stray", "", clitest.Gated(time.Minute)))
 		}, "stray: The controller has not reported"},
@@ -97,6 +105,17 @@ func TestWhatTheScreenSays(t *testing.T) {
 		if got := text(t, f); !strings.Contains(strings.Join(strings.Fields(got), " "), c.want) {
 			t.Errorf("%s: %q is missing from:\n%s", c.name, c.want, got)
 		}
+	}
+}
+
+func TestEntriesKeptForTheirHistoryNeedNothing(t *testing.T) {
+	f := page()
+	f.ledger = []v1alpha1.StaticAddress{
+		clitest.Entry("203.0.113.7", "a", clitest.Restricted(v1alpha1.RestrictionUnreserved)),
+		clitest.Entry("203.0.113.8", "a", clitest.Restricted(v1alpha1.RestrictionRetiring), clitest.Foreign("nat-1")),
+	}
+	if r := build(f, "", clitest.Now); r.Pools[0].Addresses != 0 || r.Addresses[0].Action != "" || r.Addresses[1].Action != "" {
+		t.Errorf("got %+v and %+v", r.Pools, r.Addresses)
 	}
 }
 
