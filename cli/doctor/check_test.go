@@ -54,6 +54,16 @@ func cni(name, value string) func(*world) {
 	return func(w *world) { w.vpcCNI.value = map[string]string{name: value} }
 }
 
+// mayNotDisassociate answers as EC2 does, where a dry run needs an association.
+type mayNotDisassociate struct{ cloud.Provider }
+
+func (mayNotDisassociate) Permitted(_ context.Context, vm cloud.Instance, _ cloud.Address) error {
+	if vm.IPv4.Name == "" {
+		return nil
+	}
+	return cloud.ErrDenied
+}
+
 // Each case spoils a healthy cluster in one way, and lists every finding that is not fine.
 func TestFindings(t *testing.T) {
 	const startup = "startupTaints: [{key: " + v1alpha1.DefaultTaintKey + ", effect: NoSchedule}]"
@@ -71,6 +81,21 @@ func TestFindings(t *testing.T) {
 		{name: "no listing", want: "Problem:credentials", spoil: func(w *world) { w.region.Deny(cloudtest.OpListAddresses) }},
 		{name: "half a role", want: "Problem:permissions", spoil: func(w *world) { w.region.Deny(cloudtest.OpAttach) }},
 		{name: "half a role on AWS", aws: true, want: "Problem:permissions", spoil: func(w *world) { w.region.Deny(cloudtest.OpAttach) }},
+		{name: "no right to detach, which only the second VM can show", aws: true, want: "Problem:permissions", spoil: func(w *world) {
+			w.join(vm("n2"), gated)
+			w.free()
+			slices.Reverse(w.nodes)
+			connect := w.connect
+			w.connect = func(ctx context.Context, where v1alpha1.Cloud) (cloud.Provider, error) {
+				provider, err := connect(ctx, where)
+				return mayNotDisassociate{provider}, err
+			}
+		}},
+		{name: "no VM can show it", aws: true, want: "Warning:permissions", spoil: func(w *world) {
+			w.nodes = w.nodes[:1]
+			w.join(vm("n2"), gated)
+			w.free()
+		}},
 		{name: "half a role, before the pool has nodes", want: "Problem:permissions Warning:nodes", spoil: func(w *world) {
 			w.region.Deny(cloudtest.OpAttach)
 			w.nodes[1].Labels = nil

@@ -15,7 +15,10 @@ import (
 // parallelReads leaves most of a cloud's read quota to the controller.
 const parallelReads = 8
 
-var errNothingToTry = errors.New("there is no VM and address to try a swap's permissions on")
+var (
+	errNothingToTry    = errors.New("there is no VM and address to try a swap's permissions on")
+	errNothingToDetach = errors.New("ec2:DisassociateAddress can be tried only once a node of the pool holds an Elastic IP; no other permission is missing")
+)
 
 func (s *subject) readCloud(ctx context.Context, connect cloud.Connector, all []corev1.Node) {
 	provider, err := connect(ctx, s.Spec.Cloud)
@@ -51,15 +54,21 @@ func readVM(ctx context.Context, provider cloud.Provider, node *corev1.Node) (cl
 }
 
 // tryPermissions asks once for each subnet and family, since a role can be
-// granted on one subnet and not on the next.
+// granted on one subnet and not on the next. It prefers a VM with something to
+// detach, without which EC2 cannot be asked about a detach.
 func (s *subject) tryPermissions(ctx context.Context, provider cloud.Provider, all []corev1.Node) error {
 	var vms []cloud.Instance
 	for _, m := range s.members {
 		if errors.Is(m.vm.err, cloud.ErrDenied) {
 			return m.vm.err
 		}
-		if m.vm.err == nil && !slices.ContainsFunc(vms, func(vm cloud.Instance) bool { return vm.Subnet == m.vm.value.Subnet }) {
+		if m.vm.err != nil {
+			continue
+		}
+		if i := slices.IndexFunc(vms, func(vm cloud.Instance) bool { return vm.Subnet == m.vm.value.Subnet }); i < 0 {
 			vms = append(vms, m.vm.value)
+		} else if !canTryDetach(vms[i]) && canTryDetach(m.vm.value) {
+			vms[i] = m.vm.value
 		}
 	}
 	// Before its node pool exists, another VM of the region stands in.
@@ -71,14 +80,14 @@ func (s *subject) tryPermissions(ctx context.Context, provider cloud.Provider, a
 		}
 	}
 	addresses := s.addresses()
-	tried, unanswered := false, error(nil)
+	tried, triedDetach, unanswered := false, false, error(nil)
 	for _, vm := range vms {
 		for _, family := range s.Spec.Families() {
 			i := slices.IndexFunc(addresses, func(a cloud.Address) bool { return fits(a, vm, family) })
 			if i < 0 {
 				continue
 			}
-			tried = true
+			tried, triedDetach = true, triedDetach || canTryDetach(vm)
 			if err := provider.Permitted(ctx, vm, addresses[i]); errors.Is(err, cloud.ErrDenied) {
 				return err
 			} else if err != nil {
@@ -86,11 +95,16 @@ func (s *subject) tryPermissions(ctx context.Context, provider cloud.Provider, a
 			}
 		}
 	}
-	if !tried {
+	switch {
+	case !tried:
 		return errNothingToTry
+	case unanswered == nil && !triedDetach:
+		return errNothingToDetach
 	}
 	return unanswered
 }
+
+func canTryDetach(vm cloud.Instance) bool { return !vm.IPv4.Automatic || vm.IPv4.Name != "" }
 
 // listed reports whether the cloud said which addresses there are.
 func (s *subject) listed() bool {

@@ -59,6 +59,8 @@ type planner struct {
 	reserved map[netip.Addr]cloud.Address
 	entries  map[netip.Addr]*v1alpha1.StaticAddress
 	wasBound map[types.UID]bool
+	// lost holds the names under which a tenure has ended.
+	lost map[string]bool
 }
 
 // plan returns a step for each of the pool's nodes, by name.
@@ -66,14 +68,14 @@ func (f *facts) plan(s *subject) []step {
 	if !s.listed() {
 		return nil
 	}
-	p := planner{facts: f, subject: s, reserved: map[netip.Addr]cloud.Address{}, entries: map[netip.Addr]*v1alpha1.StaticAddress{}, wasBound: map[types.UID]bool{}}
+	p := planner{facts: f, subject: s, reserved: map[netip.Addr]cloud.Address{}, entries: map[netip.Addr]*v1alpha1.StaticAddress{}, wasBound: map[types.UID]bool{}, lost: map[string]bool{}}
 	for _, a := range s.region.value {
 		p.reserved[a.IP] = a
 	}
 	for i := range f.ledger {
 		p.entries[f.ledger[i].Spec.Address.Addr()] = &f.ledger[i]
 		for _, past := range f.ledger[i].Status.History {
-			p.wasBound[past.NodeUID] = true
+			p.wasBound[past.NodeUID], p.lost[past.Node] = true, true
 		}
 	}
 	// A listing can lag behind the VMs.
@@ -81,11 +83,8 @@ func (f *facts) plan(s *subject) []step {
 	for _, m := range s.members {
 		held[m.vm.value.IPv4.IP], held[m.vm.value.IPv6.IP] = true, true
 	}
-	p.free = slices.DeleteFunc(s.addresses(), func(a cloud.Address) bool {
-		return a.Holder != "" || held[a.IP] || len(f.rivalsForAddress(s, a)) > 0
-	})
+	p.free = slices.DeleteFunc(s.addresses(), func(a cloud.Address) bool { return a.Holder != "" || held[a.IP] || !p.handsOut(a) })
 
-	// Gated nodes are served first, the longest gated before the rest.
 	queue := slices.Clone(s.members)
 	slices.SortStableFunc(queue, func(a, b member) int {
 		return cmp.Or(cmp.Compare(p.rank(a), p.rank(b)), f.gate.Since(a.Node).Compare(f.gate.Since(b.Node)))
@@ -105,8 +104,17 @@ func (f *facts) plan(s *subject) []step {
 	return steps
 }
 
+// handsOut reports whether the pool would give the address to a node, were it free.
+func (p *planner) handsOut(a cloud.Address) bool {
+	return a.Unusable == "" && p.SelectsAddress(a.IP, a.Labels) && len(p.rivalsForAddress(p.subject, a)) == 0
+}
+
+// rank puts nodes that lost an address first, and those that take pods without one last.
 func (p *planner) rank(m member) int {
-	if p.gate.Closed(m.Node) {
+	switch {
+	case p.existing(m) && p.Spec.ExistingNodes != v1alpha1.ExistingNodesGate || nodes.Overflowed(m.Node):
+		return 2
+	case p.lost[m.Name]:
 		return 0
 	}
 	return 1
@@ -128,11 +136,12 @@ func (p *planner) decide(m member, st *step) (action, string) {
 		return unknown, err.Error()
 	}
 	var missing []v1alpha1.IPFamily
-	recorded := true
+	recorded, wanted := true, true
 	for _, family := range p.Spec.Families() {
 		slot := vm.Slot(family)
 		address, static := p.reserved[slot.IP]
 		entry := p.entries[slot.IP]
+		wanted = wanted && static && p.handsOut(address)
 		switch {
 		case entry != nil && entry.Status.Phase == v1alpha1.PhaseBound && entry.Status.Claim != nil && entry.Status.Claim.NodeUID == m.UID:
 		case static && address.Unusable == "" && p.SelectsAddress(address.IP, address.Labels):
@@ -148,7 +157,7 @@ func (p *planner) decide(m member, st *step) (action, string) {
 		}
 	}
 	handsOver := nodes.Draining(m.Node) && p.Spec.Handover != v1alpha1.HandoverNever
-	st.donor = len(missing) == 0 && (handsOver && !nodes.Exempt(m.Node) || vm.State == cloud.Stopped && !nodes.Ready(m.Node))
+	st.donor = wanted && (handsOver && !nodes.Exempt(m.Node) || vm.State == cloud.Stopped && !nodes.Ready(m.Node))
 	switch rivals := p.rivalsForNode(p.subject, m.Node); {
 	case len(missing) == 0 && recorded:
 		return keep, "is bound"

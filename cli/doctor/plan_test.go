@@ -16,6 +16,10 @@ var gated = clitest.Gated(time.Minute)
 
 func cordoned(n *corev1.Node) { n.Spec.Unschedulable = true }
 
+func onceHeldBy(node string) func(*v1alpha1.StaticAddress) {
+	return func(e *v1alpha1.StaticAddress) { e.Status.History = []v1alpha1.Tenure{{Holder: clitest.Holder(node)}} }
+}
+
 func TestPlan(t *testing.T) {
 	for _, c := range []struct {
 		name     string
@@ -77,6 +81,24 @@ func TestPlan(t *testing.T) {
 				w.t.Fatal(err)
 			}
 		}, "n1:Adopt n2:Wait", warning},
+		{"an address that left the pool is not handed over", func(w *world) {
+			ip := w.reserve(cloudtest.AddressSpec{Labels: map[string]string{}})
+			w.join(vm("n1", ip), cordoned)
+			w.join(vm("n2"), gated)
+			w.ledger = append(w.ledger, clitest.Entry(ip.String(), "a", clitest.Held(v1alpha1.PhaseBound, "n1")))
+		}, "n1:Keep n2:Wait", problem},
+		{"nor is one that two pools select", func(w *world) {
+			w.applied = append(w.applied, clitest.Pool("b", func(p *v1alpha1.AddressPool) {
+				p.Spec.Cloud, p.Spec.Addresses = w.pool.Spec.Cloud, w.pool.Spec.Addresses
+			}))
+			w.join(vm("n1", w.free()), cordoned)
+			w.join(vm("n2"), gated)
+		}, "n1:Adopt n2:Wait", problem},
+		{"a node that lost its address goes before the longest gated", func(w *world) {
+			w.join(vm("n1"), clitest.Gated(10*time.Minute))
+			w.join(vm("n2"), gated)
+			w.ledger = append(w.ledger, clitest.Entry(w.free().String(), "a", onceHeldBy("n2")))
+		}, "n1:Wait n2:Swap", problem},
 		{"a draining node claims nothing", func(w *world) {
 			w.join(vm("n1"), gated, cordoned)
 			w.free()
@@ -93,9 +115,7 @@ func TestPlan(t *testing.T) {
 		}, "n1:Swap", ok},
 		{"an old node that was once bound is not left", func(w *world) {
 			w.join(vm("n1"))
-			w.ledger = append(w.ledger, clitest.Entry(w.free().String(), "a", func(e *v1alpha1.StaticAddress) {
-				e.Status.History = []v1alpha1.Tenure{{Holder: clitest.Holder("n1")}}
-			}))
+			w.ledger = append(w.ledger, clitest.Entry(w.free().String(), "a", onceHeldBy("n1")))
 		}, "n1:Swap", ok},
 		{"an exempt holder adopts, and hands nothing over", func(w *world) {
 			w.join(vm("n1", w.free()), cordoned, func(n *corev1.Node) { n.Labels[v1alpha1.LabelExempt] = "true" })
