@@ -12,11 +12,11 @@ import (
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/cloud"
+	"github.com/ipgate/ipgate/internal/detach"
 )
 
-// quiet is how long after a controller's last sign of life its detach can still
-// land: the pod's grace period, and then the cloud's operation.
-const quiet = 2 * time.Minute
+// quiet is how long after a controller's last sign of life its detach can still land.
+const quiet = detach.StartWithin + detach.Horizon
 
 // outcome is what became of a swap that was open.
 type outcome string
@@ -87,7 +87,7 @@ func judge(entry *v1alpha1.StaticAddress, vm cloud.Instance, lastSeen, now time.
 	switch {
 	case slot.Empty() && claim.Previous == v1alpha1.PreviousNone:
 		return closed, "the VM has no external address, as before the swap"
-	case slot.Empty() && slot.Automatic && entry.Status.Phase == v1alpha1.PhaseReleasing:
+	case slot.Empty() && slot.Automatic:
 		return closed, "the VM has no external address, and only the cloud can give it an automatic one"
 	case slot.Empty():
 		return disconnected, "the VM has no external address"

@@ -10,18 +10,16 @@ import (
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/cloud"
+	"github.com/ipgate/ipgate/internal/detach"
 	"github.com/ipgate/ipgate/reconcile/internal/ledger"
 )
 
 const (
-	// startWithin is how soon after its intent was written a detach must be sent.
-	// A leader that was held up for longer may have a successor by now.
-	startWithin = 10 * time.Second
+	startWithin = detach.StartWithin
 	// horizon is how long a write of unknown outcome is given to take effect.
 	horizon = 30 * time.Second
-	// detachHorizon is the same for a detach from a VM that is still there. Giving
-	// up on that one too soon would leave the VM with no address and no intent.
-	detachHorizon = 2 * time.Minute
+	// detachHorizon is the same for a detach from a VM that is still there.
+	detachHorizon = detach.Horizon
 	// lookAgain is the pause between reads of a VM that is expected to change.
 	lookAgain = time.Second
 )
