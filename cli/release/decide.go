@@ -21,6 +21,7 @@ type facts struct {
 	node       *corev1.Node
 	pods       []corev1.Pod
 	controller cluster.Controller
+	gate       nodes.Gate
 }
 
 // refusal says why an address that is not free cannot be released. The
@@ -46,10 +47,19 @@ func (f facts) refusal() error {
 		return fmt.Errorf("node %s holds %s and runs workloads (%s); drain it first: kubectl drain %[1]s --ignore-daemonsets", node, ip, text.Some(workloads))
 	case pool != nil && !pool.Spec.Enforced():
 		return fmt.Errorf("pool %q is in mode %s, in which no address is moved", pool.Name, pool.Spec.Mode)
+	case f.node != nil && !f.gates() && !f.gate.Closed(f.node) && !nodes.Draining(f.node):
+		return fmt.Errorf("node %s is exempt or outside every enforced pool, so ipgate cannot keep pods off it while %s goes; cordon it first: kubectl cordon %[1]s", node, ip)
 	case f.controller.State == cluster.Stopped:
 		return errors.New("no controller is running, and only the controller moves addresses")
 	}
 	return nil
+}
+
+// gates reports whether the controller would gate the node before it takes the address.
+func (f facts) gates() bool {
+	return !nodes.Exempt(f.node) && slices.ContainsFunc(f.pools, func(p v1alpha1.AddressPool) bool {
+		return p.Spec.Enforced() && slices.Contains(cluster.Selecting(f.pools, f.node), p.Name)
+	})
 }
 
 // describe shows the holder, and what a release will do to it.
@@ -71,7 +81,7 @@ func (f facts) describe() []string {
 		lines = append(lines, "Since:    "+claim.BoundAt.Local().Format(time.DateTime+" MST"))
 	}
 	lines = append(lines, "The VM's open connections will break, and it will have "+effect+".")
-	if f.node != nil && !nodes.Draining(f.node) && len(cluster.Selecting(f.pools, f.node)) > 0 {
+	if f.node != nil && !nodes.Draining(f.node) && f.gates() {
 		lines = append(lines, "The node is in a pool and not cordoned, so it will be gated and ask for an address again.")
 	}
 	return lines

@@ -111,7 +111,7 @@ func run(cmd *cobra.Command, c *cluster.Cluster, ip netip.Addr, yes bool, timeou
 }
 
 func gather(ctx context.Context, c *cluster.Cluster, ip netip.Addr) (f facts, err error) {
-	f.entry = &v1alpha1.StaticAddress{}
+	f.entry, f.gate = &v1alpha1.StaticAddress{}, c.Gate
 	if err := c.Get(ctx, client.ObjectKey{Name: v1alpha1.AddressName(ip)}, f.entry); meta.IsNoMatchError(err) {
 		return f, cluster.ErrNotInstalled
 	} else if kube.Absent(err) {

@@ -32,12 +32,20 @@ func TestRefusal(t *testing.T) {
 	app := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}
 	daemon := corev1.Pod{ObjectMeta: metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{Kind: "DaemonSet", Controller: new(true)}}}}
 	observing := clitest.Pool("a", func(p *v1alpha1.AddressPool) { p.Spec.Mode = v1alpha1.ModeObserve })
+	pools := []v1alpha1.AddressPool{clitest.Pool("a")}
+	exempt := new(clitest.Node("n1", "a", func(n *corev1.Node) { n.Labels[v1alpha1.LabelExempt] = "true" }))
+	cordoned := new(clitest.Node("n1", "", func(n *corev1.Node) { n.Spec.Unschedulable = true }))
+	gated := new(clitest.Node("n1", "", clitest.Gated(time.Minute)))
 	for name, c := range map[string]struct {
 		facts
 		want string
 	}{
 		"an orphan goes, even with its pool gone": {facts{entry: orphan}, ""},
-		"so does a node with only daemons":        {facts{entry: bound, node: node, pods: []corev1.Pod{daemon}}, ""},
+		"so does a node with only daemons":        {facts{entry: bound, node: node, pools: pools, pods: []corev1.Pod{daemon}}, ""},
+		"an exempt node needs a cordon":           {facts{entry: bound, node: exempt, pools: pools}, "kubectl cordon n1"},
+		"so does one outside every pool":          {facts{entry: bound, node: node}, "kubectl cordon n1"},
+		"a cordon is enough":                      {facts{entry: bound, node: cordoned}, ""},
+		"as is a gate that still stands":          {facts{entry: bound, node: gated, gate: clitest.Gate}, ""},
 		"workloads keep it":                       {facts{entry: bound, node: node, pods: []corev1.Pod{daemon, app}}, "runs workloads (shop/web)"},
 		"even those of a deleted Node":            {facts{entry: orphan, pods: []corev1.Pod{app}}, "may still run workloads"},
 		"a foreign holder keeps it":               {facts{entry: entry(clitest.Foreign("nat-1"))}, "held by nat-1"},
