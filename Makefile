@@ -6,7 +6,7 @@ MAKEFLAGS += --no-print-directory
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS = -X main.version=$(VERSION)
 
-K8S_VERSION ?= 1.34.3
+K8S_VERSION ?= $(shell sed -n 's/^const defaultVersion = "\(.*\)"$$/\1/p' e2e/internal/kube/tools.go)
 K8S_OLDER := 1.29.4 1.32.3
 PROMETHEUS_VERSION := 2.42.0
 MOTO_VERSION := 5.1.22

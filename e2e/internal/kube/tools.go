@@ -9,7 +9,8 @@ import (
 	"sync"
 )
 
-const defaultTools = ".tools/kubernetes-1.34.3/bin"
+// The Makefile reads its default from this line.
+const defaultVersion = "1.34.3"
 
 // Root finds the top of the repository, from the working directory upwards.
 var Root = sync.OnceValues(func() (string, error) {
@@ -30,7 +31,7 @@ var Root = sync.OnceValues(func() (string, error) {
 func Tool(name string) (string, error) {
 	dir := os.Getenv("K8S_BIN")
 	if dir == "" {
-		dir = defaultTools
+		dir = ".tools/kubernetes-" + defaultVersion + "/bin"
 	}
 	if !filepath.IsAbs(dir) {
 		root, err := Root()
