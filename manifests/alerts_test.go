@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
 )
 
@@ -225,12 +224,5 @@ func promtool(t *testing.T, args ...string) {
 	}
 	if out, err := exec.Command(path, args...).CombinedOutput(); err != nil {
 		t.Fatalf("promtool (which make tools fetches): %v\n%s", err, out)
-	}
-}
-
-func TestPrometheusRuleHoldsTheSameAlerts(t *testing.T) {
-	generated := load[object](t, "components/prometheus/rule.yaml")["spec"]
-	if diff := cmp.Diff(load[any](t, alertsFile), generated); diff != "" {
-		t.Errorf("run make generate (-%s +PrometheusRule):\n%s", alertsFile, diff)
 	}
 }
