@@ -37,20 +37,12 @@ func asIpgate(c *harness.Cluster) client.Client {
 	return api
 }
 
-// dryRunNode asks what would become of a new Node with these labels.
-func dryRunNode(c *harness.Cluster, labels map[string]string) (gated bool, err error) {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "dry-run", Labels: labels}}
-	err = c.Client.Create(c.Context(), node, client.DryRunAll)
-	return c.Gate.Closed(node), err
-}
-
 func awaitNotAdmitted(c *harness.Cluster, pool *harness.Pool) {
 	c.Await("admission leaves the nodes of "+pool.Name+" alone", func() error {
-		gated, err := dryRunNode(c, map[string]string{harness.NodeLabel: pool.Name})
-		if gated {
-			return errors.New("a dry run came back gated")
+		if err := c.ProbeGate(map[string]string{harness.NodeLabel: pool.Name}); !errors.Is(err, harness.ErrUngated) {
+			return errors.Join(errors.New("a dry run was gated or refused"), err)
 		}
-		return err
+		return nil
 	})
 }
 
@@ -134,8 +126,8 @@ func TestUnusablePoolKeepsItsEntryAndDisturbsNoOther(t *testing.T) {
 	awaitNotReady(large, "the limit is 8192")
 
 	for _, pool := range []*harness.Pool{c.NewPool(harness.GCE, 1), typo, large} {
-		if gated, err := dryRunNode(c, map[string]string{harness.NodeLabel: pool.Name}); err != nil || !gated {
-			t.Errorf("a new node of %s: gated %t, %v", pool.Name, gated, err)
+		if err := c.ProbeGate(map[string]string{harness.NodeLabel: pool.Name}); err != nil {
+			t.Errorf("a new node of %s: %v", pool.Name, err)
 		}
 	}
 }

@@ -58,7 +58,7 @@ func TestABadStartSaysWhatIsWrong(t *testing.T) {
 		wantText(t, pool.AwaitReason(v1alpha1.ConditionReady, v1alpha1.ReasonCloudError).Message, "credentials", "Workload Identity")
 
 		pool.AwaitAdmission()
-		wantText(t, joinReady(pool, 1)[0].AwaitReason(v1alpha1.ReasonCloudError), "credentials")
+		wantText(t, pool.JoinReady(1)[0].AwaitReason(v1alpha1.ReasonCloudError), "credentials")
 		c.NewPool(harness.AWS, 1).JoinBound(1)
 		c.Must(replica.Probe("/readyz"))
 	})

@@ -22,12 +22,10 @@ import (
 	"github.com/ipgate/ipgate/e2e/internal/promise"
 )
 
-const uninstallManifests = "manifests/overlays/policy-v1beta1"
-
 func TestUninstallingThroughGit(t *testing.T) {
 	c := shared(t)
 	pool := c.NewPool(harness.GCE, 1)
-	bound, booting := uninstallJoinBound(pool), pool.Join(uninstallBystander)
+	bound, booting := pool.JoinBound(1, uninstallBystander)[0], pool.Join(uninstallBystander)
 	check := uninstallCheck(t, c, bound, booting)
 	c.Must(pool.Write(func(s *v1alpha1.AddressPoolSpec) { s.Mode = v1alpha1.ModeWithdraw }))
 	_, err := c.Kubectl(c.Context(), "", "wait", "addresspools", pool.Name, "--timeout=5m",
@@ -41,12 +39,9 @@ func TestUninstallingThroughGit(t *testing.T) {
 
 // The steps share a cluster, and each leaves less of ipgate in it.
 func TestUninstalling(t *testing.T) {
-	// This overlay gates through both the webhook and the policy.
-	c := own(t, harness.Options{Manifests: uninstallManifests, Kube: kube.Options{
-		APIServerOnly:  true,
-		FeatureGates:   []string{"MutatingAdmissionPolicy=true"},
-		APIServerFlags: []string{"--runtime-config=admissionregistration.k8s.io/v1beta1=true"},
-	}})
+	options := withPolicy
+	options.Kube.APIServerOnly = true
+	c := own(t, options)
 	for _, step := range []struct {
 		name string
 		run  func(*testing.T, *harness.Cluster)
@@ -90,13 +85,6 @@ func uninstallCheck(t *testing.T, c *harness.Cluster, nodes ...*harness.Node) fu
 	}
 }
 
-func uninstallJoinBound(pool *harness.Pool) *harness.Node {
-	node := pool.Join(uninstallBystander)
-	node.Ready()
-	node.AwaitBound()
-	return node
-}
-
 // uninstallJoinCut returns a node that is in the gap, and stays so until the fault is cleared.
 func uninstallJoinCut(c *harness.Cluster, pool *harness.Pool) (*harness.Node, *cloudtest.Injected) {
 	node := pool.Join(uninstallBystander)
@@ -108,7 +96,7 @@ func uninstallJoinCut(c *harness.Cluster, pool *harness.Pool) (*harness.Node, *c
 
 func uninstallWithController(t *testing.T, c *harness.Cluster) {
 	pool, deleted := c.NewPool(harness.GCE, 2), c.NewPool(harness.AWS, 1)
-	bound, stray := uninstallJoinBound(pool), uninstallJoinBound(deleted)
+	bound, stray := pool.JoinBound(1, uninstallBystander)[0], deleted.JoinBound(1, uninstallBystander)[0]
 	booting, strayGated := pool.Join(uninstallBystander), deleted.Join(uninstallBystander)
 	deleted.Delete()
 	cut, stall := uninstallJoinCut(c, pool)
@@ -137,7 +125,7 @@ func uninstallWithController(t *testing.T, c *harness.Cluster) {
 
 func uninstallWithControllerDown(t *testing.T, c *harness.Cluster) {
 	pool := c.NewPool(harness.GCE, 1)
-	bound, booting := uninstallJoinBound(pool), pool.Join(uninstallBystander)
+	bound, booting := pool.JoinBound(1, uninstallBystander)[0], pool.Join(uninstallBystander)
 	check := uninstallCheck(t, c, bound, booting)
 	c.Leader().Stop()
 
@@ -158,7 +146,7 @@ func uninstallWithControllerDown(t *testing.T, c *harness.Cluster) {
 
 func uninstallAfterDelete(t *testing.T, c *harness.Cluster) {
 	pool := c.NewPool(harness.GCE, 3)
-	bound, booting := uninstallJoinBound(pool), pool.Join(uninstallBystander)
+	bound, booting := pool.JoinBound(1, uninstallBystander)[0], pool.Join(uninstallBystander)
 	mended, stall := uninstallJoinCut(c, pool)
 	lost, _ := uninstallJoinCut(c, c.NewPool(harness.GCE, 1))
 	lost.Excuse(promise.P3, "the operator deleted ipgate in the gap, and gave the swap up")
@@ -167,7 +155,7 @@ func uninstallAfterDelete(t *testing.T, c *harness.Cluster) {
 	c.Leader().Kill()
 	root, err := kube.Root()
 	c.Must(err)
-	_, err = c.Kubectl(c.Context(), "", "delete", "-k", filepath.Join(root, uninstallManifests), "--wait=false")
+	_, err = c.Kubectl(c.Context(), "", "delete", "-k", filepath.Join(root, withPolicy.Manifests), "--wait=false")
 	c.Must(err)
 	// The namespace controller, which does not run here, would do this.
 	c.Must(c.Client.Delete(c.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: "ipgate-system", Name: "ipgate"}}))

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
 	"testing"
 	"time"
@@ -23,7 +22,7 @@ func TestDriftIsNoticedAndMended(t *testing.T) {
 		family := pool.Flavour.Families()[last]
 		stayOpen := undisturbed(t, c, relabelled, unreserved)
 
-		had := heldBy(detached)
+		had := detached.Held()
 		c.Must(pool.Region.Detach(detached.Name, family))
 		awaitTenureEnd(c, pool, had[last], detached, v1alpha1.EndDetached)
 		awaitBoundTo(t, detached, had)
@@ -31,17 +30,17 @@ func TestDriftIsNoticedAndMended(t *testing.T) {
 		awaitNodeEvent(c, detached, "Gated")
 
 		noWrites := quietCloud(t, pool)
-		retired := heldBy(relabelled)[last]
+		retired := relabelled.Held()[last]
 		c.Must(pool.Region.Relabel(retired, map[string]string{"owner": "dns"}))
 		wantText(t, pool.AwaitReason(v1alpha1.ConditionDegraded, v1alpha1.ReasonAddressRetiring).Message, retired.String())
-		missing := heldBy(unreserved)[last]
+		missing := unreserved.Held()[last]
 		c.Must(pool.Region.Unreserve(missing))
 		wantText(t, pool.AwaitReason(v1alpha1.ConditionDegraded, v1alpha1.ReasonAddressMissing).Message, missing.String())
 
-		stolen, thief := heldBy(moved)[last], pool.Launch(harness.NodeSpec{Outside: true})
+		stolen, thief := moved.Held()[last], pool.Launch(harness.NodeSpec{Outside: true})
 		c.Must(pool.Region.Attach(thief.Name, stolen))
 		// No cloud lists the address as free in between, or the node would get it back.
-		gone := heldBy(deleted)[last]
+		gone := deleted.Held()[last]
 		c.Must(pool.Region.Unreserve(gone))
 		c.Must(pool.Region.Detach(deleted.Name, family))
 		for _, node := range []*harness.Node{moved, deleted} {
@@ -74,7 +73,7 @@ func TestNodesWhoseAddressesWereExchangedAdoptThem(t *testing.T) {
 	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
 		pool := c.NewPool(flavour, 2)
 		bound := pool.JoinBound(2)
-		first, second := heldBy(bound[0]), heldBy(bound[1])
+		first, second := bound[0].Held(), bound[1].Held()
 		noWrites := quietCloud(t, pool)
 
 		// The exchange is over before ipgate sees any of it.
@@ -90,32 +89,6 @@ func TestNodesWhoseAddressesWereExchangedAdoptThem(t *testing.T) {
 		awaitBoundTo(t, bound[1], first)
 		noWrites()
 	}, harness.GCEDualStack, harness.AWS)
-}
-
-func claimsOf(pool *harness.Pool) map[string]string {
-	claims := map[string]string{}
-	for _, entry := range pool.Ledger() {
-		claims[entry.Name] = fmt.Sprint(entry.Status.Phase, entry.Status.Restriction)
-		if claim := entry.Status.Claim; claim != nil {
-			claims[entry.Name] += " to " + claim.Node
-		}
-	}
-	return claims
-}
-
-func deleteLedger(c *harness.Cluster, pool *harness.Pool) {
-	for _, entry := range pool.Ledger() {
-		c.Must(c.Client.Delete(c.Context(), entry))
-	}
-}
-
-func awaitClaims(c *harness.Cluster, pool *harness.Pool, want map[string]string) {
-	c.Await("the ledger is as it was", func() error {
-		if diff := cmp.Diff(want, claimsOf(pool)); diff != "" {
-			return fmt.Errorf("it differs (-want +got):\n%s", diff)
-		}
-		return nil
-	})
 }
 
 func TestMissingDataClosesNoWorkingNode(t *testing.T) {
@@ -201,7 +174,7 @@ func TestAShortListingCostsNobodyAStaticAddress(t *testing.T) {
 		pool := c.NewPool(flavour, 1)
 		theirs := pool.ReserveAddress(cloudtest.AddressSpec{Labels: map[string]string{"owner": "dns"}})
 		short := pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.EmptyList, Ops: listings})
-		node := joinReady(pool, 1, harness.NodeSpec{VM: cloudtest.VMSpec{Holding: []netip.Addr{theirs}}})[0]
+		node := pool.JoinReady(1, harness.NodeSpec{VM: cloudtest.VMSpec{Holding: []netip.Addr{theirs}}})[0]
 
 		node.AwaitReason(v1alpha1.ReasonCloudError)
 		wantText(t, pool.AwaitReason(v1alpha1.ConditionReady, v1alpha1.ReasonCloudError).Message, "leaves out an address")

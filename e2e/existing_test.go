@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -13,42 +12,10 @@ import (
 	"github.com/ipgate/ipgate/cloud/cloudtest"
 	"github.com/ipgate/ipgate/e2e/internal/harness"
 	"github.com/ipgate/ipgate/e2e/internal/promise"
-	"github.com/ipgate/ipgate/internal/nodes"
 )
-
-const defaultGate = nodes.Gate(v1alpha1.DefaultTaintKey)
-
-// working joins a Ready node that nothing gates, and runs a pod on it.
-func working(pool *harness.Pool, spec ...harness.NodeSpec) *harness.Node {
-	node := pool.Join(spec...)
-	node.Ready()
-	node.Pod().AwaitRunning(1)
-	return node
-}
-
-// mark counts the versions that a Node has had, for wantOpenSince.
-func mark(node *harness.Node) int { return len(node.Versions()) }
-
-func wantOpenSince(t *testing.T, node *harness.Node, mark int) {
-	t.Helper()
-	if slices.ContainsFunc(node.Versions()[mark:], defaultGate.Closed) {
-		t.Errorf("node %s was gated", node.Name)
-	}
-}
 
 func existingNodes(mode v1alpha1.ExistingNodes) func(*v1alpha1.AddressPoolSpec) {
 	return func(s *v1alpha1.AddressPoolSpec) { s.ExistingNodes = mode }
-}
-
-// leaveThePoolsSecond waits until what is created next is newer than the pool by any rounding.
-func leaveThePoolsSecond(c *harness.Cluster, pool *harness.Pool) {
-	since := pool.Get().Status.Selector.Since.Time
-	c.Await("the pool's first second is over", func() error {
-		if !time.Now().Truncate(time.Second).After(since) {
-			return fmt.Errorf("it began at %s", since)
-		}
-		return nil
-	})
 }
 
 func TestExistingNodesAreAdoptedOrLeft(t *testing.T) {
@@ -157,7 +124,7 @@ func TestAFailedRollStaysWithOneNode(t *testing.T) {
 		t.Errorf("the failure reached %v", vms)
 	}
 	fault.Clear()
-	awaitAllBound(old)
+	harness.AwaitBound(old...)
 }
 
 func TestANodeThatGotPastAdmissionIsGatedAndBound(t *testing.T) {
@@ -179,7 +146,7 @@ func TestANodeThatGotPastAdmissionIsGatedAndBound(t *testing.T) {
 
 	byAdmin.Ready()
 	byKubelet.Ready()
-	awaitAllBound([]*harness.Node{byAdmin, byKubelet})
+	harness.AwaitBound(byAdmin, byKubelet)
 }
 
 func TestAGateThatIsPutBackOnABoundNodeIsRemoved(t *testing.T) {
@@ -199,8 +166,7 @@ func TestAGateThatIsPutBackOnABoundNodeIsRemoved(t *testing.T) {
 func TestTheBreakGlassOpensAGateAndIsRecorded(t *testing.T) {
 	c := shared(t)
 	pool := c.NewPool(harness.GCE, 0)
-	node := joinReady(pool, 1)[0]
-	node.AwaitReason(v1alpha1.ReasonPoolExhausted)
+	node := joinStarved(pool)
 
 	node.Label(v1alpha1.LabelExempt, "true")
 	node.AwaitReason(v1alpha1.ReasonExempt)

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -21,8 +19,6 @@ import (
 	"github.com/ipgate/ipgate/e2e/internal/harness"
 	"github.com/ipgate/ipgate/e2e/internal/kube"
 )
-
-var stallDetaches = cloudtest.Fault{Effect: cloudtest.Stall, Ops: []cloudtest.Op{cloudtest.OpDetach}}
 
 func TestTwoReplicas(t *testing.T) {
 	c := own(t, harness.Options{Replicas: 2, Proxy: true, Flags: []string{"--shutdown-delay=2s"}, Kube: kube.Options{APIServerOnly: true}})
@@ -66,9 +62,8 @@ func probeAdmission(c *harness.Cluster, pool *harness.Pool) func() error {
 	go func() {
 		defer close(result)
 		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "probe", Labels: map[string]string{harness.NodeLabel: pool.Name}}}
-			if err := c.Client.Create(ctx, node, client.DryRunAll); ctx.Err() == nil && (err != nil || !c.Gate.Closed(node)) {
-				result <- errors.Join(errors.New("a new node was not admitted with the gate"), err)
+			if err := c.ProbeGate(map[string]string{harness.NodeLabel: pool.Name}); err != nil {
+				result <- fmt.Errorf("admitting a new node: %w", err)
 				return
 			}
 		}
@@ -91,10 +86,10 @@ func rollingRestart(t *testing.T, c *harness.Cluster) {
 		c.StartReplica()
 		leader := c.Leader()
 		stall := pool.Region.Inject(stallDetaches)
-		begun := joinReady(pool, 3)
+		begun := pool.JoinReady(3)
 		awaitStalled(c, stall, len(begun))
 		leader.Terminate()
-		late := joinReady(pool, 3)
+		late := pool.JoinReady(3)
 		pool.Region.ClearFaults()
 		c.Must(leader.Wait())
 
@@ -102,7 +97,7 @@ func rollingRestart(t *testing.T, c *harness.Cluster) {
 			wantBoundBy(t, leader, node)
 		}
 		burst = slices.Concat(burst, begun, late)
-		awaitAllBound(burst)
+		harness.AwaitBound(burst...)
 	}
 	c.Must(admitted())
 	stayOpen()
@@ -142,7 +137,7 @@ func lostLease(t *testing.T, c *harness.Cluster) {
 	}
 
 	stall := pool.Region.Inject(stallDetaches)
-	begun, late := joinReady(pool, 1)[0], pool.Join()
+	begun, late := pool.JoinReady(1)[0], pool.Join()
 	awaitStalled(c, stall, 1)
 	leader.Retire()
 	giveLease("someone-else", 3600)
@@ -164,7 +159,7 @@ func lostLease(t *testing.T, c *harness.Cluster) {
 	}
 
 	giveLease("", 1)
-	awaitAllBound([]*harness.Node{begun, late})
+	harness.AwaitBound(begun, late)
 	stayOpen()
 }
 
@@ -216,7 +211,7 @@ func killedAgainAndAgain(t *testing.T, c *harness.Cluster) {
 	t.Logf("it was killed %d times", kills)
 
 	c.StartReplica()
-	awaitAllBound(joined)
+	harness.AwaitBound(joined...)
 	stayOpen()
 	wantEphemeral(t, pool, donor)
 	wantOneSwapEach(t, pool, append(joined, settled))
@@ -225,7 +220,7 @@ func killedAgainAndAgain(t *testing.T, c *harness.Cluster) {
 func killedInAGap(_ *testing.T, c *harness.Cluster) {
 	pool := c.NewPool(harness.GCE, 1)
 	stall := pool.Region.Inject(stallDetaches)
-	node := joinReady(pool, 1)[0]
+	node := pool.JoinReady(1)[0]
 	awaitStalled(c, stall, 1)
 	c.Leader().Kill()
 	node.DeleteNode()
@@ -332,7 +327,7 @@ func deletesPods(t *testing.T, c *harness.Cluster) {
 	doomed.AwaitRunning(0)
 	preempted.Reboot(true)
 	rebooted.Ready()
-	awaitAllBound(bound)
+	harness.AwaitBound(bound...)
 	for _, w := range []*harness.Workload{safe, spared, daemon} {
 		w.AwaitRunning(1)
 	}

@@ -48,7 +48,7 @@ func TestForgedMarksOpenNoGate(t *testing.T) {
 		honest := pool.JoinBound(1)[0]
 		stayOpen, noWrites := undisturbed(t, c, honest), quietCloud(t, pool)
 		labels := map[string]string{v1alpha1.LabelPool: pool.Name, v1alpha1.LabelIPv4: honest.IP().String(), v1alpha1.LabelOverflow: "true"}
-		forger := joinReady(pool, 1, harness.NodeSpec{Labels: labels, Edit: func(n *corev1.Node) {
+		forger := pool.JoinReady(1, harness.NodeSpec{Labels: labels, Edit: func(n *corev1.Node) {
 			n.Status.Conditions = []corev1.NodeCondition{forgedCondition}
 			n.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeExternalIP, Address: honest.IP().String()}}
 		}})[0]

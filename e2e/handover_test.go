@@ -11,30 +11,14 @@ import (
 	"github.com/ipgate/ipgate/e2e/internal/harness"
 )
 
-// joinStarved joins a node for which no address is free.
-func joinStarved(pool *harness.Pool) *harness.Node {
-	node := joinReady(pool, 1)[0]
-	node.AwaitReason(v1alpha1.ReasonPoolExhausted)
-	return node
-}
-
 func liftCordon(c *harness.Cluster, node *harness.Node) {
 	c.Must(node.Update(func(n *corev1.Node) { n.Spec.Unschedulable = false }))
-}
-
-func wantEphemeral(t *testing.T, pool *harness.Pool, node *harness.Node) {
-	t.Helper()
-	for _, family := range pool.Flavour.Families() {
-		if slot := node.VM().Slot(family); !slot.IP.IsValid() || slot.Reserved {
-			t.Errorf("node %s has %+v, want an ephemeral %s address", node.Name, slot, family)
-		}
-	}
 }
 
 func TestADrainedNodeHandsItsAddressToOneThatWaits(t *testing.T) {
 	underEveryGuess(t, 1, func(t *testing.T, c *harness.Cluster, pool *harness.Pool) {
 		donor := pool.JoinBound(1)[0]
-		had := heldBy(donor)
+		had := donor.Held()
 		// Neither a daemon nor a finished pod is a workload.
 		pool.DaemonSet().AwaitRunning(1)
 		job := donor.Pod()
@@ -42,7 +26,7 @@ func TestADrainedNodeHandsItsAddressToOneThatWaits(t *testing.T) {
 		donor.Cordon()
 
 		noWrites := quietCloud(t, pool)
-		heir := joinReady(pool, 1)[0]
+		heir := pool.JoinReady(1)[0]
 		awaitNodeSays(heir, job.Name)
 		noWrites()
 
@@ -74,18 +58,18 @@ func TestOnlyAsManyNodesDonateAsWait(t *testing.T) {
 		}
 		noWrites()
 
-		awaitAllBound(joinReady(pool, 2))
+		pool.JoinBound(2)
 		quietCloud(t, pool)()
 		whole := 0
 		for _, donor := range donors {
-			if len(heldBy(donor)) == len(flavour.Families()) && !donor.Gated() {
+			if len(donor.Held()) == len(flavour.Families()) && !donor.Gated() {
 				whole++
 			}
 		}
 		if whole != 1 {
 			t.Errorf("%d of three donors are still bound after two nodes were served, want one", whole)
 		}
-		joinReady(pool, 1)[0].AwaitBound()
+		pool.JoinBound(1)
 	}, harness.GCE, harness.GCEDualStack)
 }
 
@@ -99,7 +83,7 @@ func TestAHandoverIsCalledOff(t *testing.T) {
 			c := shared(t)
 			pool := c.NewPool(harness.GCE, 1)
 			donor := pool.JoinBound(1)[0]
-			had := heldBy(donor)
+			had := donor.Held()
 			joinStarved(pool)
 			pool.AwaitResyncs(2)
 			noWrites := quietCloud(t, pool)
@@ -124,8 +108,7 @@ func TestAHandoverIsCalledOff(t *testing.T) {
 func TestAPrivateDonorIsLeftPrivate(t *testing.T) {
 	c := shared(t)
 	pool := c.NewPool(harness.GCE, 1)
-	donor := joinReady(pool, 1, harness.NodeSpec{VM: cloudtest.VMSpec{Private: true}})[0]
-	donor.AwaitBound()
+	donor := pool.JoinBound(1, harness.NodeSpec{VM: cloudtest.VMSpec{Private: true}})[0]
 	donor.Cordon()
 
 	pool.JoinBound(1)
@@ -138,13 +121,12 @@ func TestAPrivateDonorIsLeftPrivate(t *testing.T) {
 func TestAnAWSDonorWithSeveralInterfacesHaltsNothing(t *testing.T) {
 	c := shared(t)
 	pool := c.NewPool(harness.AWS, 2)
-	donors := joinReady(pool, 2, harness.NodeSpec{VM: cloudtest.VMSpec{ExtraInterfaces: 2}})
-	awaitAllBound(donors)
+	donors := pool.JoinBound(2, harness.NodeSpec{VM: cloudtest.VMSpec{ExtraInterfaces: 2}})
 
 	for _, donor := range donors {
-		had := heldBy(donor)
+		had := donor.Held()
 		donor.Cordon()
-		awaitBoundTo(t, joinReady(pool, 1)[0], had)
+		awaitBoundTo(t, pool.JoinReady(1)[0], had)
 		donor.AwaitReason(v1alpha1.ReasonDraining)
 		if ip := donor.IP(); ip.IsValid() {
 			t.Errorf("the donor has %s, want no address", ip)
@@ -161,7 +143,7 @@ func TestHandoverNeverTakesOnlyFromAStoppedVM(t *testing.T) {
 	c := shared(t)
 	pool := c.NewPool(harness.GCE, 1, func(s *v1alpha1.AddressPoolSpec) { s.Handover = v1alpha1.HandoverNever })
 	old := pool.JoinBound(1)[0]
-	had, stayOpen, noWrites := heldBy(old), undisturbed(t, c, old), quietCloud(t, pool)
+	had, stayOpen, noWrites := old.Held(), undisturbed(t, c, old), quietCloud(t, pool)
 	old.Drain()
 	heir := joinStarved(pool)
 	// A handover would pause for two seconds.
@@ -178,7 +160,7 @@ func TestAStoppedVMGivesUpItsAddressOnlyToANodeThatWaits(t *testing.T) {
 	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
 		pool := c.NewPool(flavour, 1)
 		stopped := pool.JoinBound(1)[0]
-		had, noWrites := heldBy(stopped), quietCloud(t, pool)
+		had, noWrites := stopped.Held(), quietCloud(t, pool)
 		// Its pods outlast it in the API, and run nowhere.
 		stopped.Pod().AwaitRunning(1)
 		stopped.StopVM()
@@ -186,7 +168,7 @@ func TestAStoppedVMGivesUpItsAddressOnlyToANodeThatWaits(t *testing.T) {
 		stopped.AwaitReason(v1alpha1.ReasonNodeNotReady)
 		noWrites()
 
-		awaitBoundTo(t, joinReady(pool, 1)[0], had)
+		awaitBoundTo(t, pool.JoinReady(1)[0], had)
 		awaitTenureEnd(c, pool, had[0], stopped, v1alpha1.EndVMStopped)
 
 		c.Must(pool.Region.Start(stopped.Name))
@@ -201,7 +183,7 @@ func TestANotReadyNodeWhoseVMRunsKeepsItsAddress(t *testing.T) {
 	c := shared(t)
 	pool := c.NewPool(harness.GCE, 1)
 	silent := pool.JoinBound(1)[0]
-	had, noWrites := heldBy(silent), quietCloud(t, pool)
+	had, noWrites := silent.Held(), quietCloud(t, pool)
 	silent.Kubelet.Stop()
 	silent.MarkUnreachable()
 	joinStarved(pool)
@@ -220,7 +202,7 @@ func TestAnOrphanKeepsItsAddressWhileItRuns(t *testing.T) {
 			orphan.DeleteNode()
 			pool.AwaitPhase(orphan.IP(), v1alpha1.PhaseOrphaned)
 		}
-		heirs := joinReady(pool, 2)
+		heirs := pool.JoinReady(2)
 		c.AwaitMetric(2, "ipgate_gated_nodes", "pool", pool.Name, "reason", string(v1alpha1.ReasonPoolExhausted))
 
 		c.Must(orphans[0].Register())
@@ -229,7 +211,7 @@ func TestAnOrphanKeepsItsAddressWhileItRuns(t *testing.T) {
 
 		orphans[1].StopVM()
 		orphans[2].Preempt()
-		awaitAllBound(heirs)
+		harness.AwaitBound(heirs...)
 	}, harness.GCEDualStack, harness.AWS)
 }
 
@@ -291,7 +273,7 @@ func TestASurgeUpgradeNeedsNoSpareAddress(t *testing.T) {
 		app.AwaitRunning(size)
 
 		for _, old := range outgoing {
-			had, surge := heldBy(old), joinReady(pool, 1)[0]
+			had, surge := old.Held(), pool.JoinReady(1)[0]
 			old.Drain()
 			awaitBoundTo(t, surge, had)
 			wantEphemeral(t, pool, old)

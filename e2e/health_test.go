@@ -18,7 +18,7 @@ func TestAHungCloudFailsNoProbeAndHoldsUpNoGate(t *testing.T) {
 	bound := pool.JoinBound(1)[0]
 
 	hang := pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.Hang})
-	joined := joinReady(pool, 2)
+	joined := pool.JoinReady(2)
 	awaitStalled(c, hang, 2)
 	replica := c.Leader()
 	c.Holds("the probes pass", 2*time.Second, func() error { return errors.Join(replica.Probe("/healthz"), replica.Probe("/readyz")) })
@@ -30,7 +30,7 @@ func TestAHungCloudFailsNoProbeAndHoldsUpNoGate(t *testing.T) {
 	c.NewPool(harness.GCE, 1).JoinBound(1)
 
 	hang.Clear()
-	awaitAllBound(joined)
+	harness.AwaitBound(joined...)
 }
 
 // With so long a resync, nothing here can be the work of a periodic pass.
@@ -41,8 +41,7 @@ func TestTheControllerBetweenResyncs(t *testing.T) {
 		pool := c.For(t).DraftPool(harness.Draft{})
 		old := pool.Launch(harness.NodeSpec{Outside: true, VM: cloudtest.VMSpec{Holding: pool.Reserve(1)}})
 		pool.Apply()
-		node := joinReady(pool, 1)[0]
-		node.AwaitReason(v1alpha1.ReasonPoolExhausted)
+		node := joinStarved(pool)
 		pool.AwaitResyncs(1)
 		old.Preempt()
 		node.AwaitBound()
@@ -57,10 +56,10 @@ func TestTheControllerBetweenResyncs(t *testing.T) {
 		pool.AwaitAdmission()
 
 		stall := pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.Stall, Ops: attaches})
-		joined := joinReady(pool, 2)
+		joined := pool.JoinReady(2)
 		awaitStalled(c, stall, 2)
 		stall.Clear()
-		awaitAllBound(joined)
+		harness.AwaitBound(joined...)
 	})
 
 	t.Run("a hung API server fails no liveness probe", func(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"flag"
 	"os"
-	"strings"
 	"sync"
 	"testing"
 
@@ -105,12 +104,22 @@ func onEach(t *testing.T, journey func(*testing.T, *harness.Cluster, harness.Fla
 	}
 }
 
-// wantText fails the test unless text has every part.
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
+// underEveryGuess runs a journey on each flavour, with the emulator's switches
+// off and on. Its pool has addresses for so many nodes.
+func underEveryGuess(t *testing.T, size int, journey func(*testing.T, *harness.Cluster, *harness.Pool)) {
+	t.Parallel()
+	for _, flavour := range harness.Flavours {
+		for _, suffix := range []string{"", "-flipped"} {
+			t.Run(string(flavour)+suffix, func(t *testing.T) {
+				c := shared(t)
+				pool := c.DraftPool(harness.Draft{Flavour: flavour})
+				if suffix != "" {
+					pool.Region.FlipAll()
+				}
+				pool.Reserve(size)
+				pool.Apply()
+				journey(t, c, pool)
+			})
 		}
 	}
 }

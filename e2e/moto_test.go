@@ -149,14 +149,10 @@ func (m moto) applyPool(name string) {
 	m.c.Must(m.c.Client.Create(m.c.Context(), pool))
 	m.c.Await("the pool is Ready and gates new nodes", func() error {
 		m.c.Must(m.c.Client.Get(m.c.Context(), client.ObjectKeyFromObject(pool), pool))
-		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "dry-run", Labels: map[string]string{harness.NodeLabel: name}}}
-		if err := m.c.Client.Create(m.c.Context(), node, client.DryRunAll); err != nil {
-			return err
-		}
-		if !meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.ConditionReady) || !m.c.Gate.Closed(node) {
+		if !meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.ConditionReady) {
 			return fmt.Errorf("its status is %+v", pool.Status)
 		}
-		return nil
+		return m.c.ProbeGate(map[string]string{harness.NodeLabel: name})
 	})
 }
 
@@ -200,8 +196,7 @@ func (n motoNode) pod() *corev1.Pod {
 		Containers:                   []corev1.Container{{Name: "app", Image: "app"}},
 		AutomountServiceAccountToken: new(false),
 	}}
-	// The namespace's ServiceAccount may not exist yet.
-	n.c.Await("the pod is created", func() error { return n.c.Client.Create(n.c.Context(), pod) })
+	n.c.Must(n.c.Client.Create(n.c.Context(), pod))
 	return pod
 }
 

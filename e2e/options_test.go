@@ -53,7 +53,7 @@ func TestWithdrawFinishesItsSwapAndClearsEveryMark(t *testing.T) {
 	pool := c.NewPool(harness.GCE, 2, func(s *v1alpha1.AddressPoolSpec) { s.KubeIP.AssignedLabel = true })
 	bound := pool.JoinBound(1)[0]
 	stall := pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.Stall, Ops: attaches})
-	swapping := joinReady(pool, 1)[0]
+	swapping := pool.JoinReady(1)[0]
 	awaitStalled(c, stall, 1)
 	waiting := pool.Join()
 	had, ephemeral := bound.IP(), waiting.IP()
@@ -97,7 +97,7 @@ func TestCopiedLabelsFollowTheAddressAndSpareOtherOwners(t *testing.T) {
 	pool := c.DraftPool(harness.Draft{})
 	ip := reserveLabelled(pool, map[string]string{"partner": "bank", "team": "payments", "private": "yes"})
 	pool.Apply(func(s *v1alpha1.AddressPoolSpec) { s.CopyLabels = []v1alpha1.LabelKey{"partner", "team"} })
-	node := joinReady(pool, 1, harness.NodeSpec{
+	node := pool.JoinReady(1, harness.NodeSpec{
 		Labels: map[string]string{"team": "platform"},
 		Edit:   func(n *corev1.Node) { n.Annotations = map[string]string{"example.com/note": "kept"} },
 	})[0]
@@ -119,7 +119,7 @@ func TestCopiedLabelsFollowTheAddressAndSpareOtherOwners(t *testing.T) {
 func TestWaitForNodeAddressHoldsTheGateUntilTheStatusAgrees(t *testing.T) {
 	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
 		pool := c.NewPool(flavour, 1, func(s *v1alpha1.AddressPoolSpec) { s.WaitForNodeAddress = true })
-		node := joinReady(pool, 1)[0]
+		node := pool.JoinReady(1)[0]
 		node.AwaitReason(v1alpha1.ReasonAwaitingNodeAddress)
 		if !node.Gated() {
 			t.Error("the gate opened before the status agreed")

@@ -14,7 +14,6 @@ import (
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/e2e/internal/harness"
-	"github.com/ipgate/ipgate/e2e/internal/kube"
 	"github.com/ipgate/ipgate/webhooks"
 )
 
@@ -24,14 +23,9 @@ func admissionPolicy(c *harness.Cluster) (*admissionregistrationv1beta1.Mutating
 }
 
 func TestAdmissionPolicy(t *testing.T) {
-	c := own(t, harness.Options{
-		Kube: kube.Options{
-			FeatureGates:   []string{"MutatingAdmissionPolicy=true"},
-			APIServerFlags: []string{"--runtime-config=admissionregistration.k8s.io/v1beta1=true"},
-		},
-		Manifests: "manifests/overlays/policy-v1beta1",
-		Flags:     []string{"--leader-elect=false"},
-	})
+	options := withPolicy
+	options.Flags = []string{"--leader-elect=false"}
+	c := own(t, options)
 	pool := c.NewPool(harness.GCE, 1)
 	gatesWhileDown := func(t *testing.T, c *harness.Cluster) *harness.Node {
 		c.Replicas()[0].Kill()

@@ -18,15 +18,12 @@ func TestPoolsThatShareNodesKeepBindingsAndMakeNoNewOnes(t *testing.T) {
 	rival := c.DraftPool(harness.Draft{Cloud: pool.Spec.Cloud})
 	rival.Reserve(1)
 	rival.Apply(func(s *v1alpha1.AddressPoolSpec) { s.NodeSelector = pool.Spec.NodeSelector })
-	late := joinReady(pool, 1)[0]
+	late := pool.JoinReady(1)[0]
 	wantText(t, late.AwaitReason(v1alpha1.ReasonPoolConflict), pool.Name, rival.Name)
 	bound.AwaitReason(v1alpha1.ReasonPoolConflict)
 	pool.AwaitReason(v1alpha1.ConditionDegraded, v1alpha1.ReasonPoolConflict)
 	rival.AwaitReason(v1alpha1.ConditionDegraded, v1alpha1.ReasonPoolConflict)
-	pool.AwaitResyncs(2)
-	if len(pool.Writes()) != writes {
-		t.Errorf("the cloud was written to: %+v", pool.Writes()[writes:])
-	}
+	wantNoWritesAfter(t, pool, writes)
 
 	rival.Delete()
 	late.AwaitBound()
@@ -41,8 +38,7 @@ func TestAnAddressOfTwoPoolsGetsNoClaim(t *testing.T) {
 	pool.AwaitReason(v1alpha1.ConditionDegraded, v1alpha1.ReasonPoolConflict)
 	rival.AwaitReason(v1alpha1.ConditionDegraded, v1alpha1.ReasonPoolConflict)
 
-	node := joinReady(pool, 1)[0]
-	node.AwaitReason(v1alpha1.ReasonPoolExhausted)
+	node := joinStarved(pool)
 	wantNoWrites(t, pool)
 
 	rival.Delete()
@@ -53,8 +49,7 @@ func TestAPoolThatIsDeletedAndAppliedAgainMovesNothing(t *testing.T) {
 	c := shared(t)
 	pool := c.NewPool(harness.GCE, 1)
 	bound := pool.JoinBound(1)[0]
-	waiting := joinReady(pool, 1)[0]
-	waiting.AwaitReason(v1alpha1.ReasonPoolExhausted)
+	waiting := joinStarved(pool)
 	ip, since, writes := bound.IP(), mark(bound), len(pool.Writes())
 
 	pool.Delete()

@@ -14,58 +14,11 @@ import (
 	"github.com/ipgate/ipgate/internal/nodes"
 )
 
-var attaches = []cloudtest.Op{cloudtest.OpAttach}
-
-// joinReady joins nodes that turn Ready together.
-func joinReady(pool *harness.Pool, count int, spec ...harness.NodeSpec) []*harness.Node {
-	joined := make([]*harness.Node, count)
-	for i := range joined {
-		joined[i] = pool.Join(spec...)
-	}
-	for _, node := range joined {
-		node.Ready()
-	}
-	return joined
-}
-
-func awaitAllBound(joined []*harness.Node) {
-	for _, node := range joined {
-		node.AwaitBound()
-	}
-}
-
-// writtenVMs names the VMs that a write was sent to.
-func writtenVMs(pool *harness.Pool) []string {
-	var names []string
-	for _, call := range pool.Writes() {
-		names = append(names, call.VM)
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-func wantNoWrites(t *testing.T, pool *harness.Pool) {
-	t.Helper()
-	pool.AwaitResyncs(2)
-	if writes := pool.Writes(); len(writes) > 0 {
-		t.Fatalf("the cloud was written to: %+v", writes)
-	}
-}
-
-func awaitStalled(c *harness.Cluster, stall *cloudtest.Injected, count int) {
-	c.Await(fmt.Sprintf("%d writes are under way", count), func() error {
-		if got := stall.Hits(); got < count {
-			return fmt.Errorf("%d are", got)
-		}
-		return nil
-	})
-}
-
 func TestFailedAttachIsRolledBack(t *testing.T) {
 	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
 		pool := c.NewPool(flavour, 1)
 		fault := pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.FailLate, Ops: attaches})
-		node := joinReady(pool, 1)[0]
+		node := pool.JoinReady(1)[0]
 
 		node.AwaitReason(v1alpha1.ReasonCloudError)
 		c.Await("the VM has ephemeral addresses again", func() error {
@@ -118,7 +71,7 @@ func TestAPoolSwapsOneNodeAtATimeUntilOneSucceeds(t *testing.T) {
 
 		first := pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.Stall, Ops: attaches, Times: 1})
 		rest := pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.Stall, Ops: attaches})
-		joined := joinReady(pool, 3)
+		joined := pool.JoinReady(3)
 		awaitStalled(c, first, 1)
 		pool.AwaitResyncs(3)
 		if vms := writtenVMs(pool); len(vms) != 1 {
@@ -128,7 +81,7 @@ func TestAPoolSwapsOneNodeAtATimeUntilOneSucceeds(t *testing.T) {
 		first.Clear()
 		awaitStalled(c, rest, 2)
 		rest.Clear()
-		awaitAllBound(joined)
+		harness.AwaitBound(joined...)
 	}, harness.GCE, harness.AWS)
 }
 
@@ -139,10 +92,10 @@ func TestAFailedAttachMakesAPoolCautiousAgain(t *testing.T) {
 	pool.Await("is proven", func(p *v1alpha1.AddressPool) bool { return p.Status.Swaps.Proven })
 
 	failure := pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.Forbid, Ops: attaches})
-	unlucky := joinReady(pool, 1)[0]
+	unlucky := pool.JoinReady(1)[0]
 	pool.Await("is no longer proven", func(p *v1alpha1.AddressPool) bool { return !p.Status.Swaps.Proven })
-	stall := pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.Stall, Ops: []cloudtest.Op{cloudtest.OpDetach}})
-	joined := joinReady(pool, 2)
+	stall := pool.Region.Inject(stallDetaches)
+	joined := pool.JoinReady(2)
 	awaitStalled(c, stall, 1)
 	pool.AwaitResyncs(3)
 	if pending := pool.Region.Pending(); len(pending) != 1 {
@@ -151,14 +104,14 @@ func TestAFailedAttachMakesAPoolCautiousAgain(t *testing.T) {
 
 	failure.Clear()
 	stall.Clear()
-	awaitAllBound(append(joined, unlucky))
+	harness.AwaitBound(append(joined, unlucky)...)
 }
 
 func TestAMissingPermissionStopsASwapBeforeItStarts(t *testing.T) {
 	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
 		pool := c.NewPool(flavour, 1)
 		missing := pool.Region.Deny(cloudtest.OpAttach)
-		node := joinReady(pool, 1)[0]
+		node := pool.JoinReady(1)[0]
 
 		wantText(t, node.AwaitReason(v1alpha1.ReasonCloudError), missing[0])
 		wantNoWrites(t, pool)
@@ -174,7 +127,7 @@ func TestHalfAnIAMRoleCostsOneNode(t *testing.T) {
 	pool := c.NewPool(harness.GCE, 3)
 	pool.Region.Deny(cloudtest.OpCheck)
 	missing := pool.Region.Deny(cloudtest.OpRestore)
-	joined := joinReady(pool, 3)
+	joined := pool.JoinReady(3)
 
 	pool.AwaitReason(v1alpha1.ConditionDegraded, v1alpha1.ReasonPoolHalted)
 	for _, node := range joined {
@@ -191,7 +144,7 @@ func TestHalfAnIAMRoleCostsOneNode(t *testing.T) {
 	}
 
 	pool.Region.Allow(cloudtest.OpRestore)
-	awaitAllBound(joined)
+	harness.AwaitBound(joined...)
 	c.AwaitMetric(0, "ipgate_disconnected_nodes", "pool", pool.Name)
 }
 
@@ -201,11 +154,11 @@ func TestAVanishedVictimIsFollowedByOneTrialAfterAPause(t *testing.T) {
 	pool := c.NewPool(harness.GCE, 3)
 	pool.Region.Deny(cloudtest.OpCheck)
 	pool.Region.Deny(cloudtest.OpRestore)
-	joined := joinReady(pool, 3)
+	joined := pool.JoinReady(3)
 	pool.AwaitReason(v1alpha1.ConditionDegraded, v1alpha1.ReasonPoolHalted)
 
 	i := slices.IndexFunc(joined, func(node *harness.Node) bool { return !node.IP().IsValid() })
-	trial := pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.Stall, Ops: []cloudtest.Op{cloudtest.OpDetach}})
+	trial := pool.Region.Inject(stallDetaches)
 	victim, vanished := joined[i], time.Now()
 	victim.Delete()
 	awaitStalled(c, trial, 1)
@@ -217,12 +170,12 @@ func TestAVanishedVictimIsFollowedByOneTrialAfterAPause(t *testing.T) {
 
 	pool.Region.Allow(cloudtest.OpRestore)
 	trial.Clear()
-	awaitAllBound(slices.Delete(joined, i, i+1))
+	harness.AwaitBound(slices.Delete(joined, i, i+1)...)
 }
 
 func TestTheServerTracksNoFieldManagersInTheLedger(t *testing.T) {
 	pool := shared(t).NewPool(harness.GCE, 1)
-	joinReady(pool, 1)[0].AwaitBound()
+	pool.JoinBound(1)
 	if managers := pool.Ledger()[0].ManagedFields; len(managers) > 0 {
 		t.Errorf("the entry is stored with %v", managers)
 	}
@@ -241,7 +194,7 @@ func TestSharedVPC(t *testing.T) {
 	if got := pool.JoinBound(1)[0].IP(); got != want {
 		t.Errorf("bound to %s, want the host project's %s", got, want)
 	}
-	joinReady(pool, 1)[0].AwaitReason(v1alpha1.ReasonPoolExhausted)
+	joinStarved(pool)
 }
 
 func TestNetworkTiers(t *testing.T) {
@@ -260,8 +213,7 @@ func TestNetworkTiers(t *testing.T) {
 				}
 			})
 
-			node := joinReady(pool, 1, harness.NodeSpec{VM: cloudtest.VMSpec{Tier: tc.vm}})[0]
-			node.AwaitBound()
+			node := pool.JoinBound(1, harness.NodeSpec{VM: cloudtest.VMSpec{Tier: tc.vm}})[0]
 			if got := restored.Load(); got != tc.vm {
 				t.Errorf("the rollback gave the tier %v, want the VM's own", got)
 			}
@@ -276,7 +228,7 @@ func TestAPrivateVMGetsAPoolAddressOrNone(t *testing.T) {
 	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
 		pool := c.NewPool(flavour, 1)
 		fault := pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.Forbid, Ops: attaches})
-		node := joinReady(pool, 1, harness.NodeSpec{VM: cloudtest.VMSpec{Private: true}})[0]
+		node := pool.JoinReady(1, harness.NodeSpec{VM: cloudtest.VMSpec{Private: true}})[0]
 
 		node.AwaitReason(v1alpha1.ReasonCloudError)
 		pool.AwaitResyncs(2)
@@ -306,7 +258,7 @@ func TestSomeoneElsesStaticAddressIsLeftOnItsVM(t *testing.T) {
 	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
 		pool := c.NewPool(flavour, 1)
 		theirs := pool.ReserveAddress(cloudtest.AddressSpec{Labels: map[string]string{"owner": "dns"}})
-		node := joinReady(pool, 1, harness.NodeSpec{VM: cloudtest.VMSpec{Holding: []netip.Addr{theirs}}})[0]
+		node := pool.JoinReady(1, harness.NodeSpec{VM: cloudtest.VMSpec{Holding: []netip.Addr{theirs}}})[0]
 
 		wantText(t, node.AwaitReason(v1alpha1.ReasonForeignAddress), theirs.String())
 		wantNoWrites(t, pool)
@@ -319,7 +271,7 @@ func TestAnElasticIPThatIsNotListedYetIsNoEphemeralAddress(t *testing.T) {
 	ips := pool.Reserve(2)
 	lag := pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.PartialList, Ops: []cloudtest.Op{cloudtest.OpListAddresses}})
 	pool.Apply()
-	node := joinReady(pool, 1, harness.NodeSpec{VM: cloudtest.VMSpec{Holding: ips[1:]}})[0]
+	node := pool.JoinReady(1, harness.NodeSpec{VM: cloudtest.VMSpec{Holding: ips[1:]}})[0]
 
 	wantText(t, node.AwaitReason(v1alpha1.ReasonCloudError), ips[1].String())
 	lag.Clear()
@@ -334,7 +286,7 @@ func TestDualStackClaimsBothBeforeSwappingEither(t *testing.T) {
 	// A range of another subnetwork is of no use to this node.
 	pool.ReserveAddress(cloudtest.AddressSpec{Family: v1alpha1.IPv6, Scope: "other-subnet"})
 	pool.Apply()
-	node := joinReady(pool, 1)[0]
+	node := pool.JoinReady(1)[0]
 
 	wantText(t, node.AwaitReason(v1alpha1.ReasonPoolExhausted), "IPv6")
 	wantNoWrites(t, pool)

@@ -18,7 +18,6 @@ import (
 	"github.com/cert-manager/cert-manager/pkg/controller"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,19 +25,7 @@ import (
 	"github.com/ipgate/ipgate/certs"
 	"github.com/ipgate/ipgate/e2e/internal/harness"
 	"github.com/ipgate/ipgate/e2e/internal/kube"
-
 	// These register the controllers that a CA and its leaf need.
-	_ "github.com/cert-manager/cert-manager/pkg/controller/certificaterequests/approver"
-	_ "github.com/cert-manager/cert-manager/pkg/controller/certificaterequests/ca"
-	_ "github.com/cert-manager/cert-manager/pkg/controller/certificaterequests/selfsigned"
-	_ "github.com/cert-manager/cert-manager/pkg/controller/certificates/issuing"
-	_ "github.com/cert-manager/cert-manager/pkg/controller/certificates/keymanager"
-	_ "github.com/cert-manager/cert-manager/pkg/controller/certificates/readiness"
-	_ "github.com/cert-manager/cert-manager/pkg/controller/certificates/requestmanager"
-	_ "github.com/cert-manager/cert-manager/pkg/controller/certificates/trigger"
-	_ "github.com/cert-manager/cert-manager/pkg/controller/issuers"
-	_ "github.com/cert-manager/cert-manager/pkg/issuer/ca"
-	_ "github.com/cert-manager/cert-manager/pkg/issuer/selfsigned"
 )
 
 func TestMain(m *testing.M) {
@@ -80,9 +67,8 @@ func TestCertManagerIssuesAndRenews(t *testing.T) {
 	_, err := c.Kubectl(c.Context(), "", "patch", "certificate", certs.SecretName, "--namespace=ipgate-system", "--type=merge", `--patch={"spec": {"duration": "4000h", "privateKey": {"size": 384}}}`)
 	c.Must(err)
 	c.Await("the renewed certificate is served", func() error {
-		probe := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "dry-run", Labels: map[string]string{harness.NodeLabel: pool.Name}}}
-		if err := c.Client.Create(c.Context(), probe, client.DryRunAll); err != nil || !c.Gate.Closed(probe) {
-			t.Fatalf("during the renewal a node got the taints %v: %v", probe.Spec.Taints, err)
+		if err := c.ProbeGate(map[string]string{harness.NodeLabel: pool.Name}); err != nil {
+			t.Fatalf("admitting a node during the renewal: %v", err)
 		}
 		if r.Metrics().Sum(expiry) == first {
 			return errors.New("the first one still is")

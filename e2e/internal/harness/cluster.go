@@ -15,7 +15,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -166,13 +165,6 @@ func (c *Cluster) Install(manifests string) {
 	}
 	objects, err := kube.Kustomize(manifests)
 	c.Must(err)
-	c.InstallObjects(objects)
-}
-
-// InstallObjects is Install for manifests that are already built.
-func (c *Cluster) InstallObjects(objects []*unstructured.Unstructured) {
-	c.t.Helper()
-	objects = slices.Clone(objects)
 	for i, obj := range objects {
 		if obj.GetKind() != "Deployment" {
 			continue

@@ -73,20 +73,33 @@ func (p *Pool) Join(spec ...NodeSpec) *Node {
 	return n
 }
 
-// JoinBound joins so many nodes, turns them Ready, and waits until all are bound.
-func (p *Pool) JoinBound(count int) []*Node {
+// JoinReady joins so many nodes, and then turns them Ready together.
+func (p *Pool) JoinReady(count int, spec ...NodeSpec) []*Node {
 	p.c.t.Helper()
 	joined := make([]*Node, count)
 	for i := range joined {
-		joined[i] = p.Join()
+		joined[i] = p.Join(spec...)
 	}
 	for _, n := range joined {
 		n.Ready()
 	}
-	for _, n := range joined {
+	return joined
+}
+
+// JoinBound is JoinReady, and then waits until all are bound.
+func (p *Pool) JoinBound(count int, spec ...NodeSpec) []*Node {
+	p.c.t.Helper()
+	joined := p.JoinReady(count, spec...)
+	AwaitBound(joined...)
+	return joined
+}
+
+// AwaitBound waits until all the nodes are bound.
+func AwaitBound(all ...*Node) {
+	for _, n := range all {
+		n.c.t.Helper()
 		n.AwaitBound()
 	}
-	return joined
 }
 
 func (p *Pool) nextName(kind string) string {
@@ -301,6 +314,9 @@ func (n *Node) VM() cloudtest.VM {
 // IP is the VM's external address of the pool's first family.
 func (n *Node) IP() netip.Addr { return n.VM().Slot(n.pool.Flavour.Families()[0]).IP }
 
+// Held lists the reserved addresses of the VM, IPv4 first.
+func (n *Node) Held() []netip.Addr { return promise.Reserved(n.VM()) }
+
 // Gated reports whether the Node carries the gate.
 func (n *Node) Gated() bool {
 	n.c.t.Helper()
@@ -332,8 +348,6 @@ func (n *Node) AwaitReason(reason v1alpha1.Reason) string {
 	return nodes.Condition(node, v1alpha1.ConditionAddressBound).Message
 }
 
-var ipLabels = map[v1alpha1.IPFamily]string{v1alpha1.IPv4: v1alpha1.LabelIPv4, v1alpha1.IPv6: v1alpha1.LabelIPv6}
-
 // AwaitBound waits until the node is ungated, says Bound, and is labelled with
 // the reserved addresses that its present VM holds. It returns IP.
 func (n *Node) AwaitBound() netip.Addr {
@@ -341,7 +355,7 @@ func (n *Node) AwaitBound() netip.Addr {
 	n.Await("is bound", func(node *corev1.Node) bool {
 		vm := n.VM()
 		for _, family := range n.pool.Flavour.Families() {
-			if slot := vm.Slot(family); !slot.Reserved || node.Labels[ipLabels[family]] != v1alpha1.AddressName(slot.IP) {
+			if slot := vm.Slot(family); !slot.Reserved || node.Labels[nodes.AddressLabel(family)] != v1alpha1.AddressName(slot.IP) {
 				return false
 			}
 		}

@@ -173,12 +173,21 @@ func (p *Pool) Apply(edits ...func(*v1alpha1.AddressPoolSpec)) {
 func (p *Pool) AwaitAdmission() {
 	p.c.t.Helper()
 	p.c.Await("admission gates the nodes of "+p.Name, func() error {
-		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: p.Name + "-dry-run", Labels: p.nodeLabels()}}
-		if err := p.c.Client.Create(p.c.ctx, node, client.DryRunAll); err != nil || p.c.Gate.Closed(node) {
-			return err
-		}
-		return errors.New("a dry run came back ungated")
+		return p.c.ProbeGate(p.nodeLabels())
 	})
+}
+
+// ErrUngated means that a new Node would be admitted without the gate.
+var ErrUngated = errors.New("a dry run came back ungated")
+
+// ProbeGate makes a dry run of a new Node with these labels. It returns nil if
+// that comes back gated, and otherwise ErrUngated or the server's refusal.
+func (c *Cluster) ProbeGate(labels map[string]string) error {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "dry-run", Labels: labels}}
+	if err := c.Client.Create(c.ctx, node, client.DryRunAll); err != nil || c.Gate.Closed(node) {
+		return err
+	}
+	return ErrUngated
 }
 
 // nodeLabels are those that put a node in the pool.

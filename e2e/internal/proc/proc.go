@@ -62,12 +62,6 @@ func (p *Process) Kill() {
 	<-p.done
 }
 
-// Stop sends SIGTERM and waits for the end. It fails unless the exit status is 0.
-func (p *Process) Stop(ctx context.Context) error {
-	p.Signal(syscall.SIGTERM)
-	return p.Wait(ctx)
-}
-
 // Wait waits for the end. It fails unless the exit status is 0.
 func (p *Process) Wait(ctx context.Context) error {
 	select {

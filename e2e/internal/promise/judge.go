@@ -177,7 +177,7 @@ func (w *world) nodeWritten(name string, node *corev1.Node) {
 	}
 	wasGated, gated := before != nil && w.gate.Closed(before), w.gate.Closed(node)
 	if rebooted || (gated && !wasGated && nodes.Ready(node)) {
-		m.held = reserved(m.vm)
+		m.held = Reserved(m.vm)
 	}
 	pool := w.poolOf(node)
 	m.bootstrapped = m.bootstrapped || (m.boot != m.oldBoot && started(node, pool))
@@ -217,7 +217,8 @@ func started(node *corev1.Node, pool *v1alpha1.AddressPool) bool {
 		!slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(keys, v1alpha1.LabelKey(t.Key)) })
 }
 
-func reserved(vm cloudtest.VM) []netip.Addr {
+// Reserved lists the reserved addresses that a VM holds, IPv4 first.
+func Reserved(vm cloudtest.VM) []netip.Addr {
 	var ips []netip.Addr
 	for _, slot := range []cloudtest.Slot{vm.IPv4, vm.IPv6} {
 		if slot.Reserved {
@@ -258,7 +259,7 @@ func (w *world) vmChanged(change *cloudtest.Change) {
 		clear(m.owed)
 	}
 	m.vm, w.nodeOf[vm.Name] = vm, name
-	m.held = append(m.held, reserved(vm)...)
+	m.held = append(m.held, Reserved(vm)...)
 	delete(w.holders, change.From.IP)
 	if change.To.IP.IsValid() {
 		w.holders[change.To.IP] = vm.ID
