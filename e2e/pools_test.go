@@ -45,25 +45,42 @@ func TestAnAddressOfTwoPoolsGetsNoClaim(t *testing.T) {
 	node.AwaitBound()
 }
 
-func TestAPoolThatIsDeletedAndAppliedAgainMovesNothing(t *testing.T) {
+func TestPoolsOfTwoProjectsCanConflictOverAHostProjectsAddress(t *testing.T) {
 	c := shared(t)
 	pool := c.NewPool(harness.GCE, 1)
-	bound := pool.JoinBound(1)[0]
-	waiting := joinStarved(pool)
-	ip, since, writes := bound.IP(), mark(bound), len(pool.Writes())
+	rival := c.DraftPool(harness.Draft{})
+	rival.Apply(func(s *v1alpha1.AddressPoolSpec) {
+		s.Addresses, s.GCP.AddressProject = pool.Spec.Addresses, pool.Spec.GCP.Project
+	})
+	pool.AwaitReason(v1alpha1.ConditionDegraded, v1alpha1.ReasonPoolConflict)
+	rival.AwaitReason(v1alpha1.ConditionDegraded, v1alpha1.ReasonPoolConflict)
 
-	pool.Delete()
-	bound.AwaitReason(v1alpha1.ReasonLeftPool)
-	waiting.AwaitReason(v1alpha1.ReasonNoPool)
-	pool.Apply()
-	waiting.AwaitReason(v1alpha1.ReasonPoolExhausted)
-	if bound.AwaitBound() != ip || len(pool.Writes()) != writes || !waiting.Gated() {
-		t.Errorf("the node holds %s, had %s; cloud writes: %+v", bound.IP(), ip, pool.Writes()[writes:])
+	pool.AwaitResyncs(2)
+	if got := pool.Ledger(); len(got) != 1 || got[0].Status.Restriction != v1alpha1.RestrictionContested {
+		t.Errorf("the first pool has %v, want one contested address", got)
 	}
-	wantOpenSince(t, bound, since)
+}
 
-	pool.Reserve(1)
-	waiting.AwaitBound()
+func TestAPoolThatIsDeletedAndAppliedAgainMovesNothing(t *testing.T) {
+	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
+		pool := c.NewPool(flavour, 1)
+		bound := pool.JoinBound(1)[0]
+		waiting := joinStarved(pool)
+		ip, since, writes := bound.IP(), mark(bound), len(pool.Writes())
+
+		pool.Delete()
+		bound.AwaitReason(v1alpha1.ReasonLeftPool)
+		waiting.AwaitReason(v1alpha1.ReasonNoPool)
+		pool.Apply()
+		waiting.AwaitReason(v1alpha1.ReasonPoolExhausted)
+		if bound.AwaitBound() != ip || len(pool.Writes()) != writes || !waiting.Gated() {
+			t.Errorf("the node holds %s, had %s; cloud writes: %+v", bound.IP(), ip, pool.Writes()[writes:])
+		}
+		wantOpenSince(t, bound, since)
+
+		pool.Reserve(1)
+		waiting.AwaitBound()
+	})
 }
 
 func TestATypoInASelectorClosesAndCutsNoWorkingNode(t *testing.T) {
@@ -94,26 +111,27 @@ func TestATypoInASelectorClosesAndCutsNoWorkingNode(t *testing.T) {
 }
 
 func TestANodeThatChangesPoolExchangesItsAddress(t *testing.T) {
-	c := shared(t)
-	from := c.NewPool(harness.GCE, 1)
-	to := c.DraftPool(harness.Draft{Cloud: from.Spec.Cloud})
-	want := to.Reserve(1)[0]
-	to.Apply()
-	node := from.JoinBound(1)[0]
-	node.Pod().AwaitRunning(1)
-	had := node.IP()
+	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
+		from := c.NewPool(flavour, 1)
+		to := c.DraftPool(harness.Draft{Flavour: flavour, Cloud: from.Spec.Cloud})
+		want := to.Reserve(1)[0]
+		to.Apply()
+		node := from.JoinBound(1)[0]
+		node.Pod().AwaitRunning(1)
+		had := node.IP()
 
-	node.Label(harness.NodeLabel, to.Name)
-	wantText(t, node.AwaitReason(v1alpha1.ReasonLeftPool), from.Name, to.Name)
-	from.AwaitResyncs(3)
-	if node.IP() != had {
-		t.Fatalf("the address changed to %s under a workload", node.IP())
-	}
+		node.Label(harness.NodeLabel, to.Name)
+		wantText(t, node.AwaitReason(v1alpha1.ReasonLeftPool), from.Name, to.Name)
+		from.AwaitResyncs(3)
+		if node.IP() != had {
+			t.Fatalf("the address changed to %s under a workload", node.IP())
+		}
 
-	node.FinishPods()
-	to.AwaitPhase(want, v1alpha1.PhaseBound)
-	from.AwaitPhase(had, v1alpha1.PhaseFree)
-	node.AwaitReason(v1alpha1.ReasonBound)
+		node.FinishPods()
+		to.AwaitPhase(want, v1alpha1.PhaseBound)
+		from.AwaitPhase(had, v1alpha1.PhaseFree)
+		node.AwaitReason(v1alpha1.ReasonBound)
+	})
 }
 
 func TestOneListingServesEveryPoolOfARegion(t *testing.T) {

@@ -1,6 +1,7 @@
 package v1alpha1
 
 import (
+	"cmp"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -140,6 +141,18 @@ func (c Cloud) Name() string {
 		return "gcp"
 	case c.AWS != nil:
 		return "aws"
+	}
+	return ""
+}
+
+// AddressHome names where the addresses are reserved. Pools with the same home
+// can select the same address, even for the VMs of different projects.
+func (c Cloud) AddressHome() string {
+	switch {
+	case c.GCP != nil:
+		return cmp.Or(c.GCP.AddressProject, c.GCP.Project) + "/" + c.GCP.Region
+	case c.AWS != nil:
+		return c.AWS.Region
 	}
 	return ""
 }

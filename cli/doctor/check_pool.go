@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -144,7 +143,7 @@ func (f *facts) rivalsForNode(s *subject, node *corev1.Node) []string {
 
 func (f *facts) rivalsForAddress(s *subject, a cloud.Address) []string {
 	return f.rivals(s, func(p *v1alpha1.AddressPool) bool {
-		return addressHome(p.Spec.Cloud) == addressHome(s.Spec.Cloud) && p.SelectsAddress(a.IP, a.Labels)
+		return p.Spec.AddressHome() == s.Spec.AddressHome() && p.SelectsAddress(a.IP, a.Labels)
 	})
 }
 
@@ -157,15 +156,4 @@ func (f *facts) rivals(s *subject, selects func(*v1alpha1.AddressPool) bool) []s
 		}
 	}
 	return names
-}
-
-// addressHome says where a pool's addresses are reserved.
-func addressHome(c v1alpha1.Cloud) string {
-	switch {
-	case c.GCP != nil:
-		return cmp.Or(c.GCP.AddressProject, c.GCP.Project) + "/" + c.GCP.Region
-	case c.AWS != nil:
-		return c.AWS.Region
-	}
-	return ""
 }

@@ -93,7 +93,7 @@ func (f *facts) explain(text string) (explanation, error) {
 }
 
 func (s *subject) addressTerms(ip netip.Addr) (all []term, holder string) {
-	reserved := term{Wants: "reserved in " + addressHome(s.Spec.Cloud), Found: "no such reservation"}
+	reserved := term{Wants: "reserved in " + s.Spec.AddressHome(), Found: "no such reservation"}
 	i := slices.IndexFunc(s.region.value, func(a cloud.Address) bool { return a.IP == ip })
 	if i < 0 {
 		return []term{reserved}, ""

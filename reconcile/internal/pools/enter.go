@@ -15,8 +15,8 @@ import (
 
 // enter brings the entries that a pool has or selects in line with a listing.
 // Only a listing that is news is checked against the cloud.
-func (k *Keeper) enter(ctx context.Context, name string, provider cloud.Provider, listing *board.Listing, news bool) error {
-	pool, neighbours := k.Board.Pool(name), k.neighbours(ctx, name, provider)
+func (k *Keeper) enter(ctx context.Context, name, home string, provider cloud.Provider, listing *board.Listing, news bool) error {
+	pool, neighbours := k.Board.Pool(name), k.neighbours(name, home)
 	var failure error
 	if news {
 		failure = k.Ledger.RefreshUnwatched(ctx, name)
@@ -51,7 +51,7 @@ func (k *Keeper) enter(ctx context.Context, name string, provider cloud.Provider
 		if _, changed := k.Ledger.Get(e.Name); changed > listing.Revision && pool != nil {
 			continue
 		}
-		if !k.sameRegion(ctx, provider, e.Spec.Cloud) {
+		if e.Spec.AddressHome() != home {
 			// An earlier pool of this name lay elsewhere. Only the VM can say whether a claim stands.
 			write(finding{entry: e, elsewhere: true})
 			if news && e.Status.Claim != nil {
@@ -84,11 +84,11 @@ func (k *Keeper) enter(ctx context.Context, name string, provider cloud.Provider
 // it lacks for an ephemeral one, and detach it.
 var errShort = errors.New("the list leaves out an address that is not known to be deleted")
 
-// neighbours returns the usable pools that share the pool's listing, itself included.
-func (k *Keeper) neighbours(ctx context.Context, name string, provider cloud.Provider) []*board.Pool {
+// neighbours returns the usable pools that draw on the pool's reservations, itself included.
+func (k *Keeper) neighbours(name, home string) []*board.Pool {
 	return slices.DeleteFunc(slices.Clone(k.Board.Pools()), func(p *board.Pool) bool {
-		// A pool whose cloud cannot be reached is slow to say so, and selects nothing.
-		return !p.Usable || p.Name != name && (p.ListErr != nil && p.Listing == nil || !k.sameRegion(ctx, provider, p.Spec.Cloud))
+		// A pool whose cloud cannot be reached selects nothing.
+		return !p.Usable || p.Name != name && (p.ListErr != nil && p.Listing == nil || p.Spec.AddressHome() != home)
 	})
 }
 

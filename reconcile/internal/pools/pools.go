@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
-	"github.com/ipgate/ipgate/cloud"
 	"github.com/ipgate/ipgate/internal/nodes"
 	"github.com/ipgate/ipgate/reconcile/internal/board"
 	"github.com/ipgate/ipgate/reconcile/internal/census"
@@ -91,7 +90,7 @@ func (k *Keeper) sync(ctx context.Context, name string, pool *board.Pool, where 
 	}
 
 	// One entry that cannot be written must not keep the listing from the nodes.
-	err = k.enter(ctx, name, provider, listing, !known)
+	err = k.enter(ctx, name, where.AddressHome(), provider, listing, !known)
 	if errors.Is(err, errShort) {
 		k.fail(name, err, count)
 		return next, nil
@@ -153,9 +152,4 @@ func (k *Keeper) rouse(name string, count census.Nodes) {
 			}
 		}
 	}
-}
-
-func (k *Keeper) sameRegion(ctx context.Context, provider cloud.Provider, where v1alpha1.Cloud) bool {
-	other, err := k.Clouds(ctx, where)
-	return err == nil && other.Region() == provider.Region()
 }
