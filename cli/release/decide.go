@@ -55,10 +55,11 @@ func (f facts) refusal() error {
 	return nil
 }
 
-// gates reports whether the controller would gate the node before it takes the address.
+// gates reports whether the controller may gate the node before it takes the
+// address. Of an invalid pool it enforces an earlier version, which only it knows.
 func (f facts) gates() bool {
 	return !nodes.Exempt(f.node) && slices.ContainsFunc(f.pools, func(p v1alpha1.AddressPool) bool {
-		return p.Spec.Enforced() && slices.Contains(cluster.Selecting(f.pools, f.node), p.Name)
+		return p.Spec.Enforced() && (p.Selects(f.node.Labels) || p.Name == f.entry.Spec.Pool && p.Validate() != nil)
 	})
 }
 

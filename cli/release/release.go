@@ -51,16 +51,7 @@ connections break. A node that runs workloads is refused.`,
 		if err != nil {
 			return err
 		}
-		if output.Structured() {
-			return output.Print(cmd.OutOrStdout(), r)
-		}
-		page := screen.New(cmd.OutOrStdout())
-		if r.Released {
-			page.Line(screen.Good, "Released %s from %s.", ip, r.Instance)
-		} else {
-			page.Line(screen.Plain, "%s is already free.", ip)
-		}
-		return page.Flush()
+		return output.Show(cmd.OutOrStdout(), r, r.write)
 	}
 	return cmd
 }
@@ -74,6 +65,14 @@ type report struct {
 	Node       string `json:"node,omitempty"`
 	Instance   string `json:"instance,omitempty"`
 	InstanceID string `json:"instanceID,omitempty"`
+}
+
+func (r report) write(page *screen.Page) {
+	if r.Released {
+		page.Line(screen.Good, "Released %s from %s.", r.Address, r.Instance)
+	} else {
+		page.Line(screen.Plain, "%s is already free.", r.Address)
+	}
 }
 
 func run(cmd *cobra.Command, c *cluster.Cluster, ip netip.Addr, yes bool, timeout time.Duration) (report, error) {
@@ -165,7 +164,7 @@ func await(ctx context.Context, c *cluster.Cluster, before *v1alpha1.StaticAddre
 	case forgotten:
 		return fmt.Errorf("the ledger entry of %s went before the release was seen to end, as it does soon after one if its pool is gone; check in the cloud whether the VM still holds it", ip)
 	case refused:
-		return fmt.Errorf("the controller refused to release %s, as it does when the node runs workloads; see: kubectl describe staticaddress %s", ip, before.Name)
+		return fmt.Errorf("the controller refused to release %s; its event says why: kubectl describe staticaddress %s", ip, before.Name)
 	}
 	return nil
 }

@@ -33,6 +33,7 @@ func TestRefusal(t *testing.T) {
 	daemon := corev1.Pod{ObjectMeta: metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{Kind: "DaemonSet", Controller: new(true)}}}}
 	observing := clitest.Pool("a", func(p *v1alpha1.AddressPool) { p.Spec.Mode = v1alpha1.ModeObserve })
 	pools := []v1alpha1.AddressPool{clitest.Pool("a")}
+	invalid := clitest.Pool("a", func(p *v1alpha1.AddressPool) { p.Spec.NodeSelector.MatchLabels["not a key"] = "x" })
 	exempt := new(clitest.Node("n1", "a", func(n *corev1.Node) { n.Labels[v1alpha1.LabelExempt] = "true" }))
 	cordoned := new(clitest.Node("n1", "", func(n *corev1.Node) { n.Spec.Unschedulable = true }))
 	gated := new(clitest.Node("n1", "", clitest.Gated(time.Minute)))
@@ -44,6 +45,7 @@ func TestRefusal(t *testing.T) {
 		"so does a node with only daemons":        {facts{entry: bound, node: node, pools: pools, pods: []corev1.Pod{daemon}}, ""},
 		"an exempt node needs a cordon":           {facts{entry: bound, node: exempt, pools: pools}, "kubectl cordon n1"},
 		"so does one outside every pool":          {facts{entry: bound, node: node}, "kubectl cordon n1"},
+		"an invalid pool may still gate":          {facts{entry: bound, node: node, pools: []v1alpha1.AddressPool{invalid}}, ""},
 		"a cordon is enough":                      {facts{entry: bound, node: cordoned}, ""},
 		"as is a gate that still stands":          {facts{entry: bound, node: gated, gate: clitest.Gate}, ""},
 		"workloads keep it":                       {facts{entry: bound, node: node, pods: []corev1.Pod{daemon, app}}, "runs workloads (shop/web)"},

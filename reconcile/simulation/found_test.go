@@ -284,18 +284,60 @@ func TestANodeThatCannotBeGatedIsReleasedOnlyWhenCordoned(t *testing.T) {
 		m := s.joinBound()
 		s.pools.remove(poolName)
 		s.run(time.Minute)
-		release := func() {
-			e := s.entries.get(v1alpha1.AddressName(s.addresses[0])).DeepCopy()
-			e.Annotations, m.released = map[string]string{v1alpha1.AnnotationRelease: e.Status.Claim.InstanceID}, true
-			s.entries.put(e)
-		}
-		gone := func() bool { return !m.holds(func(ip netip.Addr) bool { return ip == s.addresses[0] }) }
 
-		release()
-		s.never(time.Minute, "the address was taken from a node that is open to pods", gone)
+		s.never(time.Minute, "the address was taken from a node that is open to pods", s.release(m))
 		m.cordon(true)
 		s.run(time.Second)
-		release()
-		s.await("the address is released", gone)
+		s.await("the address is released", s.release(m))
+	})
+}
+
+// release asks for the first address back, and returns a test of whether it has left the machine.
+func (s scene) release(m *machine) (gone func() bool) {
+	e := s.entries.get(v1alpha1.AddressName(s.addresses[0])).DeepCopy()
+	e.Annotations, m.released = map[string]string{v1alpha1.AnnotationRelease: e.Status.Claim.InstanceID}, true
+	s.entries.put(e)
+	return func() bool { return !m.holds(func(ip netip.Addr) bool { return ip == s.addresses[0] }) }
+}
+
+func TestTheControllerRefusesAReleaseThatTheCommandWould(t *testing.T) {
+	for name, change := range map[string]func(scene){
+		"Observe":    func(s scene) { s.editPool(func(spec *v1alpha1.AddressPoolSpec) { spec.Mode = v1alpha1.ModeObserve }) },
+		"Withdraw":   func(s scene) { s.editPool(func(spec *v1alpha1.AddressPoolSpec) { spec.Mode = v1alpha1.ModeWithdraw }) },
+		"Unreserved": func(s scene) { s.must(s.region.Unreserve(s.addresses[0])) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, []flavour{gceIPv4}, func(s scene) {
+				s.open(2)
+				m := s.joinBound()
+				change(s)
+				m.cordon(true)
+				s.run(time.Minute)
+				s.never(time.Minute, "the address was released", s.release(m))
+				s.check(s.reached["Refused release"] == 1, "the request was not answered")
+			})
+		})
+	}
+}
+
+// Pools enters a new address in the ledger before it publishes the listing that has it.
+func TestANodeKeepsItsPlaceWhileItWaitsForAListing(t *testing.T) {
+	play(t, flavours, func(s scene) {
+		s.open(1)
+		loser, patient := s.joinBound(), s.joinWaiting()
+		s.must(s.region.Detach(loser.vm.Name, s.flavour.families()[0]))
+		s.must(s.region.Occupy(s.addresses[0]))
+		s.awaitReason(loser, v1alpha1.ReasonPoolExhausted)
+
+		s.reserve(1)
+		s.await("the new addresses are entered", func() bool {
+			return s.point.stage == after && s.point.name == "CreateEntry" && len(s.entries.list()) == len(s.addresses)
+		})
+		pools := s.point.task
+		pools.paused = true
+		s.run(time.Second)
+		pools.resume()
+		s.awaitBound(loser)
+		s.check(patient.gated(), "the node that only waited was served")
 	})
 }

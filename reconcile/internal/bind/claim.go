@@ -102,7 +102,13 @@ func (p *pass) claim(ctx context.Context, pool *board.Pool, provider cloud.Provi
 		p.starve(pool, w)
 		return nil
 	}
-	defer p.lobby.unreserve(chosen...)
+	defer func() {
+		if p.inLobby {
+			// It goes back first, or the addresses would go to those behind it.
+			p.lobby.rejoin(w)
+		}
+		p.lobby.unreserve(chosen...)
+	}()
 	p.inLobby, p.keepClaims = false, true
 
 	for _, e := range chosen {

@@ -39,6 +39,14 @@ func (l *lobby) enter(w waiter) bool {
 	return !w.starved
 }
 
+// rejoin gives a node its place back after reserve. It is not starved, so a
+// free address does not wake it.
+func (l *lobby) rejoin(w waiter) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.waiters[w.node] = w
+}
+
 func (l *lobby) leave(node string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

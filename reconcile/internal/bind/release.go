@@ -49,9 +49,7 @@ func (d donor) allows(reason v1alpha1.EndReason) bool {
 		return false
 	}
 	if reason == v1alpha1.EndReleased {
-		// Something must keep pods off the node while its address goes.
-		return e.Annotations[v1alpha1.AnnotationRelease] == claim.InstanceID &&
-			(d.node == nil || d.needsGate() || d.gated || nodes.Draining(d.node))
+		return d.objection() == ""
 	}
 	if len(d.match) > 0 && !d.match.Pool("").Enforced() {
 		return false
@@ -73,6 +71,24 @@ func (d donor) allows(reason v1alpha1.EndReason) bool {
 	moved := len(d.match) > 0 && !d.match.Has(e.Spec.Pool) && e.Status.Restriction != v1alpha1.RestrictionUnreserved
 	retiring := d.pool.Enforced() && e.Status.Restriction == v1alpha1.RestrictionRetiring
 	return moved && (draining || d.gated) || retiring && draining
+}
+
+// objection says why an operator's request for the address is refused, or is "".
+func (d donor) objection() string {
+	switch e := d.entry; {
+	case d.self:
+		return "ipgate's leader runs on the node"
+	case e.Annotations[v1alpha1.AnnotationRelease] != e.Status.Claim.InstanceID:
+		return "the request names another VM"
+	case d.pool != nil && !d.pool.Spec.Enforced():
+		return "its pool is in mode " + string(d.pool.Spec.Mode)
+	case e.Status.Restriction == v1alpha1.RestrictionUnreserved:
+		return "it is no longer reserved, and would be lost for good"
+	case d.node != nil && !d.needsGate() && !d.gated && !nodes.Draining(d.node):
+		// Something must keep pods off the node while its address goes.
+		return "the node cannot be gated and is not cordoned"
+	}
+	return ""
 }
 
 // needsGate reports whether the gate must be closed before the address goes. A
@@ -126,8 +142,8 @@ func (p *pass) release(ctx context.Context, e *ledger.Entry) (bool, error) {
 
 // answerRequest begins or refuses a release that an operator asked for.
 func (p *pass) answerRequest(ctx context.Context, d donor) error {
-	refusal := "the request names another VM, ipgate itself runs on the node, or the node cannot be gated and is not cordoned"
-	if d.allows(v1alpha1.EndReleased) {
+	refusal := d.objection()
+	if refusal == "" {
 		workloads, err := p.readWorkloads(ctx)
 		if err != nil {
 			return err
