@@ -142,7 +142,6 @@ func (c *cluster) listPods(ctx context.Context, node, version string) ([]corev1.
 }
 
 func (c *cluster) DeletePod(ctx context.Context, pod *corev1.Pod) error {
-	defer c.line.enter(ctx, routine)()
 	return c.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID})
 }
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/ipgate/ipgate/reconcile/internal/job"
 )
 
 const (
@@ -29,9 +31,8 @@ const (
 	priorities
 )
 
-// A line keeps a burst's requests waiting in this process, where a gate that
-// must close can pass them. Inside the API server it could not. The zero value
-// is an empty line.
+// A line keeps a burst's requests waiting in this process, where urgent ones can
+// pass them. Inside the API server they could not. The zero value is an empty line.
 type line struct {
 	mu      sync.Mutex
 	taken   int
@@ -40,6 +41,9 @@ type line struct {
 
 // enter waits for a place, or until ctx ends. Call leave when the request is answered.
 func (l *line) enter(ctx context.Context, p priority) (leave func()) {
+	if job.IsUrgent(ctx) {
+		return func() {}
+	}
 	called := l.join(p)
 	select {
 	case <-called:

@@ -9,6 +9,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ipgate/ipgate/reconcile/internal/job"
 )
 
 // fill takes every place with a request that hangs, and returns the end of one.
@@ -40,6 +42,18 @@ func TestRequestsGoByPriorityAndThenAsTheyCame(t *testing.T) {
 		synctest.Wait()
 		if diff := cmp.Diff([]int{2, 4, 1, 0, 3}, got); diff != "" {
 			t.Errorf("order (-want +got):\n%s", diff)
+		}
+	})
+}
+
+func TestAnUrgentRequestPassesAFullLineAndFreesNoPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var l line
+		began := time.Now()
+		l.fill(t.Context())
+		l.enter(job.Urgent(t.Context()), routine)()
+		if got := time.Since(began); got != 0 || l.taken != lineWidth {
+			t.Errorf("it waited %s, and left %d places taken", got, l.taken)
 		}
 	})
 }

@@ -28,7 +28,7 @@ import (
 
 // FinishWithin is how long open swaps are given once the controller is told to
 // stop. The pod's grace period must be longer.
-const FinishWithin = 45 * time.Second
+const FinishWithin = job.FinishWithin
 
 // Options configure a Controller.
 type Options struct {
@@ -110,11 +110,13 @@ func (c *Controller) Start(ctx context.Context) error {
 			group.Go(func() { work(ctx, l.Log.WithValues("queue", queue), queues[queue], l.Passes[queue]) })
 		}
 	}
-	run(c.leading, &gates, job.Gate, 32)
+	// Each swap occupies a Bind worker, and then a Gate worker that waits in line.
+	// Some must be left for everything else.
+	workers := o.MaxSwaps + 32
+	run(c.leading, &gates, job.Gate, workers)
 	run(c.leading, &gates, job.Condition, 4)
 	run(c.starting, &gates, job.Pools, 8)
-	// Each open swap occupies a worker, and some must be left for everything else.
-	run(c.starting, &swaps, job.Bind, o.MaxSwaps+32)
+	run(c.starting, &swaps, job.Bind, workers)
 	swaps.Wait()
 	c.stopLeading()
 	gates.Wait()
@@ -133,8 +135,7 @@ func (c *Controller) Finish() {
 func newQueues(api *cluster) map[job.Queue]workqueue.TypedRateLimitingInterface[string] {
 	queues := map[job.Queue]workqueue.TypedRateLimitingInterface[string]{}
 	for _, name := range []job.Queue{job.Pools, job.Gate, job.Condition, job.Bind} {
-		// The cap keeps a gate or a disconnected VM from waiting long after an outage.
-		backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[string](10*time.Millisecond, 4*time.Second)
+		backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[string](job.FirstRetry, job.MaxRetry)
 		config := workqueue.TypedQueueConfig[string]{Name: string(name)}
 		if name == job.Gate {
 			config.Queue = newLanes(api.urgent)

@@ -10,6 +10,7 @@ import (
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/cloud/cloudtest"
 	"github.com/ipgate/ipgate/internal/nodes"
+	"github.com/ipgate/ipgate/reconcile/internal/job"
 	"github.com/ipgate/ipgate/reconcile/internal/ledger"
 )
 
@@ -153,7 +154,7 @@ var actions = []action{
 	{"terminate", 2, func(w *world, _ *machine, _ *dice) {
 		if old := w.leader; old != nil {
 			old.terminate()
-			w.trouble(finishWithin+time.Second, nil)
+			w.trouble(job.FinishWithin+time.Second, nil)
 			w.electAfter(old)
 		}
 	}},

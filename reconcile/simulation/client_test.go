@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
+	"github.com/ipgate/ipgate/reconcile/internal/job"
 	"github.com/ipgate/ipgate/reconcile/internal/ledger"
 )
 
@@ -160,6 +161,7 @@ func (c client) UpdateEntry(ctx context.Context, e *ledger.Entry) error {
 	return c.request(ctx, call{name: "UpdateEntry", about: c.w.describe(e), write: true}, func() error {
 		stored, err := c.w.entries.latest(e)
 		if err == nil {
+			c.w.judgeUrgency(stored, e, job.IsUrgent(ctx))
 			c.storeEntry(stored, e)
 		}
 		return err

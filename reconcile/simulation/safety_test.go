@@ -266,6 +266,17 @@ func (w *world) judgeEntry(old, e *ledger.Entry) {
 	}
 }
 
+// judgeUrgency sees to it that no gate and no gap waits for a write that stands in line.
+func (w *world) judgeUrgency(old, e *ledger.Entry, urgent bool) {
+	switch {
+	case urgent:
+	case old.Status.Phase == v1alpha1.PhaseBound && e.Status.Claim == nil:
+		w.failf("P5", "the loss of %s was not recorded urgently", e.Name)
+	case ledger.Open(e) && e.Status.Claim.Swap.Round > 0 && (!ledger.Open(old) || old.Status.Claim.Swap.Round != e.Status.Claim.Swap.Round):
+		w.failf("P3", "a new round on %s was not recorded urgently", e.Name)
+	}
+}
+
 func (w *world) judgeMarking(node *corev1.Node) {
 	if w.byNode[node.Name].group != "spot" {
 		w.failf("P6", "%s, which no pool selects, was written", node.Name)

@@ -17,11 +17,7 @@ import (
 	"github.com/ipgate/ipgate/reconcile/internal/metrics"
 )
 
-const (
-	resync = 15 * time.Second
-	// finishWithin is how long a stopped controller may go on with its swaps.
-	finishWithin = 45 * time.Second
-)
+const resync = 15 * time.Second
 
 // A term is one controller process, from its election to its end. It stands for
 // what package reconcile puts around a leader: queues, watches and contexts.
@@ -133,7 +129,7 @@ func (t *term) terminate() {
 			task.alarm(0)
 		}
 	}
-	t.w.after(finishWithin, t.kill)
+	t.w.after(job.FinishWithin, t.kill)
 	t.w.after(0, t.exitIfDone)
 }
 
@@ -243,7 +239,7 @@ func (t *term) work(worker *task) {
 		it.failures = 0
 	} else {
 		it.failures++
-		t.wake(it.queue, it.key, job.Backoff(it.failures, 10*time.Millisecond, 4*time.Second))
+		t.wake(it.queue, it.key, job.Backoff(it.failures, job.FirstRetry, job.MaxRetry))
 	}
 	it.busy, worker.item, t.idle = false, nil, append(t.idle, worker)
 	if it.dirty {

@@ -14,6 +14,7 @@ import (
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/internal/nodes"
 	"github.com/ipgate/ipgate/internal/text"
+	"github.com/ipgate/ipgate/reconcile/internal/job"
 	"github.com/ipgate/ipgate/reconcile/internal/ledger"
 )
 
@@ -128,6 +129,7 @@ func (p *pass) deleteExposedPods(ctx context.Context) error {
 		!lost.To.After(pool.Doubt.At) && p.memo.verdict.Examined < pool.Doubt.Epoch {
 		return nil
 	}
+	ctx = job.Urgent(ctx)
 	pods, err := p.Cluster.ReadPods(ctx, p.name)
 	if err != nil {
 		return fmt.Errorf("listing the pods of node %s: %w", p.name, err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/cloud"
+	"github.com/ipgate/ipgate/reconcile/internal/job"
 	"github.com/ipgate/ipgate/reconcile/internal/ledger"
 )
 
@@ -123,7 +124,8 @@ func tenureEnd(e *ledger.Entry, vm *cloud.Instance) v1alpha1.EndReason {
 }
 
 func (p *pass) endTenure(ctx context.Context, e *ledger.Entry, reason v1alpha1.EndReason, vm *cloud.Instance) error {
-	_, err := p.Ledger.Amend(ctx, e, func(e *ledger.Entry) { ledger.EndTenure(e, reason, holderOf(e, vm), p.Now()) })
+	// The gate closes on this write.
+	_, err := p.Ledger.Amend(job.Urgent(ctx), e, func(e *ledger.Entry) { ledger.EndTenure(e, reason, holderOf(e, vm), p.Now()) })
 	if err != nil {
 		return err
 	}

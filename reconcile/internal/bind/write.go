@@ -11,6 +11,7 @@ import (
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/cloud"
+	"github.com/ipgate/ipgate/reconcile/internal/job"
 	"github.com/ipgate/ipgate/reconcile/internal/ledger"
 )
 
@@ -149,7 +150,7 @@ func (s *swap) changeAddress() bool {
 		return false
 	}
 	defer s.lobby.unreserve(chosen...)
-	ctx, cancel := context.WithTimeout(s.Outlive, gapWrite)
+	ctx, cancel := context.WithTimeout(job.Urgent(s.Outlive), gapWrite)
 	defer cancel()
 	claim := s.claim().DeepCopy()
 	claim.RequestID, claim.Swap.Round = ledger.NewRequestID(chosen[0]), s.round+1
@@ -173,7 +174,7 @@ func (s *swap) nextRound(ctx context.Context, vm cloud.Instance) bool {
 	s.turns.distrust(s.entry.Spec.Pool)
 	s.tell(holdf(v1alpha1.ReasonDisconnected, "The VM has no external address, because attaching one fails. ipgate keeps trying and detaches nothing else in the pool. Remove the cause: %v", s.fault))
 
-	write, cancel := context.WithTimeout(s.Outlive, gapWrite)
+	write, cancel := context.WithTimeout(job.Urgent(s.Outlive), gapWrite)
 	defer cancel()
 	began, first := s.Now(), live && !ledger.Disconnected(s.entry)
 	next, err := s.Ledger.Amend(write, s.entry, func(e *ledger.Entry) {

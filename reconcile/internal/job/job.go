@@ -36,6 +36,16 @@ const (
 // after that time; an error asks for one after a backoff.
 type Pass func(ctx context.Context, key string) (time.Duration, error)
 
+// The backoff of a pass that fails. The cap keeps a gate or a disconnected VM
+// from waiting long after an outage.
+const (
+	FirstRetry = 10 * time.Millisecond
+	MaxRetry   = 4 * time.Second
+)
+
+// FinishWithin is how long World.Outlive lasts once the controller is told to stop.
+const FinishWithin = 45 * time.Second
+
 // Cluster is the Kubernetes API.
 type Cluster interface {
 	ledger.Store
@@ -60,6 +70,15 @@ type Cluster interface {
 	// Event records an event, without waiting.
 	Event(about runtime.Object, eventType, reason, message string)
 }
+
+type urgency struct{}
+
+// Urgent marks requests that must wait behind no others, because a VM is cut off
+// or pods can run without an address until they are answered.
+func Urgent(ctx context.Context) context.Context { return context.WithValue(ctx, urgency{}, true) }
+
+// IsUrgent reports whether ctx derives from one that Urgent returned.
+func IsUrgent(ctx context.Context) bool { return ctx.Value(urgency{}) != nil }
 
 // Clock tells the time.
 type Clock interface {
