@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -21,14 +20,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
+	"github.com/ipgate/ipgate/internal/install"
 )
 
 const (
-	policyKind  = "MutatingAdmissionPolicy"
+	policyKind  = install.PolicyKind
 	bindingKind = "MutatingAdmissionPolicyBinding"
-
-	// policyLag allows for the API server, which compiles policies once a second.
-	policyLag = 2 * time.Second
 
 	// poolComment starts a mutation, since those have no names.
 	poolComment = "// pool "
@@ -52,7 +49,7 @@ type policy struct {
 
 // policyVersion picks the best version that the API server serves.
 func policyVersion(mapper meta.RESTMapper) (schema.GroupVersion, error) {
-	for _, version := range []string{"v1", "v1beta1"} {
+	for _, version := range install.PolicyVersions {
 		mapping, err := mapper.RESTMapping(schema.GroupKind{Group: admissionregistrationv1.GroupName, Kind: policyKind}, version)
 		if err == nil {
 			return mapping.GroupVersionKind.GroupVersion(), nil

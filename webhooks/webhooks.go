@@ -30,13 +30,14 @@ import (
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/certs"
+	"github.com/ipgate/ipgate/internal/install"
 	"github.com/ipgate/ipgate/internal/nodes"
 	"github.com/ipgate/ipgate/internal/watch"
 )
 
 // Name is that of the MutatingWebhookConfiguration, and of the
 // MutatingAdmissionPolicy and its binding.
-const Name = "ipgate"
+const Name = install.AdmissionName
 
 // Options configures admission.
 type Options struct {
@@ -106,7 +107,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, opts Options) (*Admission, err
 			return nil, err
 		}
 		p := &policy{compiler: compiler, version: version, besideWebhook: opts.Webhook, cache: named, client: mgr.GetClient()}
-		a.policy = &writer{store: p, lag: policyLag}
+		a.policy = &writer{store: p, lag: install.PolicyLag}
 		b.WatchesRawSource(watch.Changes(named, p.object(policyKind))).WatchesRawSource(watch.Changes(named, p.object(bindingKind)))
 	}
 	ready := healthz.Ping

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
+	"github.com/ipgate/ipgate/internal/install"
 )
 
 func poolWith(s v1alpha1.NodeSelector) *v1alpha1.AddressPool {
@@ -201,14 +202,14 @@ func TestMissingConfigurationIsReported(t *testing.T) {
 func TestPoolIsCoveredOnlyOnceTheWriteHasTakenEffect(t *testing.T) {
 	d := newDesk(t)
 	synctest.Test(t, func(*testing.T) {
-		d.lag = policyLag
+		d.lag = install.PolicyLag
 		d.pass(poolOf("a"))
-		time.Sleep(policyLag)
+		time.Sleep(install.PolicyLag)
 		d.pass(poolOf("a"), poolOf("b"))
 		d.pass(poolOf("a"), poolOf("b"))
 		d.must(d.covers(poolOf("a")))
 		d.wantUncovered(poolOf("b"), "catch up")
-		time.Sleep(policyLag)
+		time.Sleep(install.PolicyLag)
 		d.must(d.covers(poolOf("b")))
 	})
 }

@@ -41,14 +41,11 @@ The command fails, and prints nothing, rather than print an incomplete list.`,
 		for _, warning := range r.Warnings {
 			screen.Note(cmd, "warning: %s", warning)
 		}
-		if output.Structured() {
-			return output.Print(cmd.OutOrStdout(), r)
-		}
-		page := screen.New(cmd.OutOrStdout())
-		for _, line := range r.lines(output.Format) {
-			page.Line(screen.Plain, "%s", line)
-		}
-		return page.Flush()
+		return output.Show(cmd.OutOrStdout(), r, func(page *screen.Page) {
+			for _, line := range r.lines(output.Format) {
+				page.Line(screen.Plain, "%s", line)
+			}
+		})
 	}
 	return cmd
 }

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ipgate/ipgate/cli/internal/cluster"
+	"github.com/ipgate/ipgate/cli/internal/kube"
 	"github.com/ipgate/ipgate/cli/internal/legacy"
 	"github.com/ipgate/ipgate/internal/nodes"
 	"github.com/ipgate/ipgate/internal/text"
@@ -52,37 +53,34 @@ func runsKubeIP(pod corev1.PodSpec) bool {
 	return slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool { return legacy.KubeIP(c.Name, c.Image) })
 }
 
-// kubeIPDeployments pages, because a cluster can have many thousands of others.
 func kubeIPDeployments(ctx context.Context, c *cluster.Cluster) ([]appsv1.Deployment, error) {
 	var found []appsv1.Deployment
-	for next := ""; ; {
-		var page appsv1.DeploymentList
-		if err := c.List(ctx, &page, client.Limit(500), client.Continue(next)); err != nil {
-			return nil, fmt.Errorf("listing Deployments: %w", err)
+	err := kube.Each(ctx, c, &appsv1.DeploymentList{}, func(d *appsv1.Deployment) {
+		if runsKubeIP(d.Spec.Template.Spec) {
+			found = append(found, *d)
 		}
-		found = append(found, slices.DeleteFunc(page.Items, func(d appsv1.Deployment) bool { return !runsKubeIP(d.Spec.Template.Spec) })...)
-		if next = page.Continue; next == "" {
-			return found, nil
-		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listing Deployments: %w", err)
 	}
+	return found, nil
 }
 
 // strayAgents finds what the safe way out of v2 leaves running for a time: it
 // deletes the DaemonSet first, and orphans its pods.
 func strayAgents(ctx context.Context, c *cluster.Cluster) ([]string, error) {
-	var found []string
-	for next := ""; ; {
-		var page corev1.PodList
-		if err := c.List(ctx, &page, client.HasLabels{labelDaemonPod}, client.Limit(500), client.Continue(next)); err != nil {
-			return nil, fmt.Errorf("listing pods: %w", err)
+	var agents []corev1.Pod
+	err := kube.Each(ctx, c, &corev1.PodList{}, func(pod *corev1.Pod) {
+		if runsKubeIP(pod.Spec) {
+			agents = append(agents, *pod)
 		}
-		for _, pod := range nodes.Workloads(page.Items) {
-			if runsKubeIP(pod.Spec) {
-				found = append(found, pod.Namespace+"/"+pod.Name)
-			}
-		}
-		if next = page.Continue; next == "" {
-			return found, nil
-		}
+	}, client.HasLabels{labelDaemonPod})
+	if err != nil {
+		return nil, fmt.Errorf("listing pods: %w", err)
 	}
+	var found []string
+	for _, pod := range nodes.Workloads(agents) {
+		found = append(found, pod.Namespace+"/"+pod.Name)
+	}
+	return found, nil
 }

@@ -60,10 +60,10 @@ permissions only if you run it with the controller's identity.`,
 			if err != nil {
 				return err
 			}
-			return show(cmd, output, e)
+			return output.Show(cmd.OutOrStdout(), e, e.write)
 		}
 		r := f.diagnose()
-		if err := show(cmd, output, r); err != nil {
+		if err := output.Show(cmd.OutOrStdout(), r, r.write); err != nil {
 			return err
 		}
 		if r.Problems > 0 {
@@ -72,15 +72,6 @@ permissions only if you run it with the controller's identity.`,
 		return nil
 	}
 	return cmd
-}
-
-func show(cmd *cobra.Command, output *kube.Output, v interface{ write(*screen.Page) }) error {
-	if output.Structured() {
-		return output.Print(cmd.OutOrStdout(), v)
-	}
-	page := screen.New(cmd.OutOrStdout())
-	v.write(page)
-	return page.Flush()
 }
 
 // active reports whether the pool takes nodes and addresses, or would if enforced.

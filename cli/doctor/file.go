@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/cli/internal/kube"
+	"github.com/ipgate/ipgate/cli/internal/place"
 )
 
 // readPools returns the pools in some files, and passes over other objects.
@@ -70,8 +70,6 @@ func decodePool(doc kube.Document) (pool v1alpha1.AddressPool, err error) {
 	return pool, errors.Join(pool.Validate(), schemaErrors(&pool).ToAggregate())
 }
 
-var zonePattern = regexp.MustCompile(`\d-?[a-z]$`)
-
 // schemaErrors repeats those rules of the CRD that change the plan, for there
 // may be no CRD to ask yet.
 func schemaErrors(pool *v1alpha1.AddressPool) field.ErrorList {
@@ -80,19 +78,18 @@ func schemaErrors(pool *v1alpha1.AddressPool) field.ErrorList {
 	if len(pool.Name) > 63 || len(validation.IsDNS1123Subdomain(pool.Name)) > 0 {
 		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), pool.Name, "must be a lower-case name of 1 to 63 characters"))
 	}
-	region := func(path *field.Path, region string) {
-		if region == "" || zonePattern.MatchString(region) {
-			errs = append(errs, field.Invalid(path, region, "must be a region, not a zone"))
+	if gcp := spec.GCP; gcp != nil {
+		if !place.IsGCPRegion(gcp.Region) {
+			errs = append(errs, field.Invalid(path.Child("gcp", "region"), gcp.Region, "must be a region such as europe-west1, not a zone"))
 		}
-	}
-	if spec.GCP != nil {
-		region(path.Child("gcp", "region"), spec.GCP.Region)
-		if spec.GCP.Project == "" {
-			errs = append(errs, field.Required(path.Child("gcp", "project"), ""))
+		if !place.IsGCPProject(gcp.Project) {
+			errs = append(errs, field.Invalid(path.Child("gcp", "project"), gcp.Project, "must be a project id such as acme-prod"))
 		}
 	}
 	if spec.AWS != nil {
-		region(path.Child("aws", "region"), spec.AWS.Region)
+		if !place.IsAWSRegion(spec.AWS.Region) {
+			errs = append(errs, field.Invalid(path.Child("aws", "region"), spec.AWS.Region, "must be a region such as eu-west-1, not a zone"))
+		}
 		if slices.Contains(spec.IPFamilies, v1alpha1.IPv6) {
 			errs = append(errs, field.Forbidden(path.Child("ipFamilies"), "Elastic IPs are IPv4 only"))
 		}

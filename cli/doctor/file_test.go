@@ -30,6 +30,8 @@ func TestReadPools(t *testing.T) {
 		"an unquoted label value":       {with("{pool: a}", "{pool: true}"), "quote a label value"},
 		"a zone":                        {with("europe-west1", "europe-west1-b"), "not a zone"},
 		"a zone of AWS":                 {with("gcp: {project: acme, region: europe-west1}", "aws: {region: eu-west-1a}"), "not a zone"},
+		"a region of the other cloud":   {with("europe-west1", "eu-west-1"), "such as europe-west1"},
+		"a project's display name":      {with("acme", "Acme Prod"), "must be a project id"},
 		"a selector of everything":      {with("{matchLabels: {pool: a}}", "{}"), "positive term"},
 		"a malformed IP":                {with("matchLabels: {ipgate: a}", "ips: [203.0.113.7/32]"), "must be an IP address"},
 		"a misspelt operator":           {with("matchLabels: {ipgate: a}", "matchExpressions: [{key: a, operator: in, values: [b]}]"), "In and NotIn need values"},

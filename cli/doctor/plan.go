@@ -109,13 +109,16 @@ func (p *planner) handsOut(a cloud.Address) bool {
 	return a.Unusable == "" && p.SelectsAddress(a.IP, a.Labels) && len(p.rivalsForAddress(p.subject, a)) == 0
 }
 
-// rank puts nodes that lost an address first, and those that take pods without one last.
+// rank puts nodes that lost an address first, and those that take pods without
+// one last. Before those come the nodes that have yet to be gated.
 func (p *planner) rank(m member) int {
 	switch {
 	case p.existing(m) && p.Spec.ExistingNodes != v1alpha1.ExistingNodesGate || nodes.Overflowed(m.Node):
-		return 2
+		return 3
 	case p.lost[m.Name]:
 		return 0
+	case !p.gate.Closed(m.Node):
+		return 2
 	}
 	return 1
 }

@@ -99,6 +99,12 @@ func TestPlan(t *testing.T) {
 			w.join(vm("n2"), gated)
 			w.ledger = append(w.ledger, clitest.Entry(w.free().String(), "a", onceHeldBy("n2")))
 		}, "n1:Wait n2:Swap", problem},
+		{"an old node that is about to be gated waits behind those that are", func(w *world) {
+			w.pool.Spec.ExistingNodes = v1alpha1.ExistingNodesGate
+			w.join(vm("n1"))
+			w.join(vm("n2"), gated)
+			w.free()
+		}, "n1:Wait n2:Swap", problem},
 		{"a draining node claims nothing", func(w *world) {
 			w.join(vm("n1"), gated, cordoned)
 			w.free()

@@ -53,12 +53,7 @@ func Command() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if output.Structured() {
-			return output.Print(cmd.OutOrStdout(), r)
-		}
-		page := screen.New(cmd.OutOrStdout())
-		r.write(page, zone)
-		return page.Flush()
+		return output.Show(cmd.OutOrStdout(), r, func(page *screen.Page) { r.write(page, zone) })
 	}
 	return cmd
 }

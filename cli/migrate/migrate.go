@@ -12,9 +12,9 @@ import (
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
 	"github.com/ipgate/ipgate/cli/internal/kube"
+	"github.com/ipgate/ipgate/cli/internal/place"
 	"github.com/ipgate/ipgate/cli/internal/screen"
 	"github.com/ipgate/ipgate/cli/migrate/internal/kubeip"
-	"github.com/ipgate/ipgate/cli/migrate/internal/place"
 	"github.com/ipgate/ipgate/cloud"
 )
 

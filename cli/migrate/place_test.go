@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/ipgate/ipgate/cli/internal/kube"
+	"github.com/ipgate/ipgate/cli/internal/place"
 	"github.com/ipgate/ipgate/cli/migrate/internal/kubeip"
-	"github.com/ipgate/ipgate/cli/migrate/internal/place"
 )
 
 func TestTheNodesSayWhereAPoolIs(t *testing.T) {

@@ -80,11 +80,11 @@ func findInCluster(ctx context.Context, c client.Reader) ([]*kubeip.Install, err
 	for _, kind := range []string{"DaemonSet", "Deployment"} {
 		list := &unstructured.UnstructuredList{}
 		list.SetGroupVersionKind(appsv1.SchemeGroupVersion.WithKind(kind + "List"))
-		if err := c.List(ctx, list); err != nil {
+		err := kube.Each(ctx, c, list, func(item *unstructured.Unstructured) {
+			docs = append(docs, kube.Document{Unstructured: *item, Source: kind + " " + item.GetName()})
+		})
+		if err != nil {
 			return nil, fmt.Errorf("listing %ss: %w", kind, err)
-		}
-		for _, item := range list.Items {
-			docs = append(docs, kube.Document{Unstructured: item, Source: kind + " " + item.GetName()})
 		}
 	}
 	installs, err := kubeip.Find(docs, lookup)

@@ -115,7 +115,8 @@ func (o *options) verifySnapshot(cmd *cobra.Command) error {
 		return err
 	}
 	rows := compare(before.Holdings, now)
-	if err := o.printReport(cmd.OutOrStdout(), report{kube.NewHeader("Verification"), before.Time, rows}); err != nil {
+	r := report{kube.NewHeader("Verification"), before.Time, rows}
+	if err := o.output.Show(cmd.OutOrStdout(), r, r.write); err != nil {
 		return err
 	}
 	total, since := screen.Count(len(before.Holdings), "address"), before.Time.Format(time.RFC3339)
@@ -134,10 +135,7 @@ type report struct {
 	Nodes []comparison `json:"nodes"`
 }
 
-func (o *options) printReport(out io.Writer, r report) error {
-	if o.output.Structured() {
-		return o.output.Print(out, r)
-	}
+func (r report) write(page *screen.Page) {
 	show := func(ip netip.Addr) string {
 		if !ip.IsValid() {
 			return ""
@@ -149,7 +147,5 @@ func (o *options) printReport(out io.Writer, r report) error {
 	for _, c := range r.Nodes {
 		rows = append(rows, screen.Row{Tone: tones[c.failed()], Cells: []string{c.Node, show(c.Before), show(c.Now), string(c.Result)}})
 	}
-	page := screen.New(out)
 	page.Table("NODE\tBEFORE\tNOW\tRESULT", rows)
-	return page.Flush()
 }

@@ -103,7 +103,8 @@ func build(f facts, only string, now time.Time) report {
 		for _, name := range selecting {
 			members[name] = append(members[name], m)
 		}
-		if only == "" && (m.Pool != "" || m.Gated) || only != "" && (only == m.Pool || slices.Contains(selecting, only)) {
+		holds := slices.ContainsFunc(claims[f.nodes[i].UID], func(e *v1alpha1.StaticAddress) bool { return e.Spec.Pool == only })
+		if only == "" && (m.Pool != "" || m.Gated) || holds || slices.Contains(selecting, only) {
 			r.Nodes = append(r.Nodes, m.node)
 		}
 	}

@@ -91,15 +91,12 @@ func (v view) read(ctx context.Context) (r report, err error) {
 }
 
 func (v view) show(r report) error {
-	if v.output.Structured() {
-		return v.output.Print(v.out, r)
-	}
-	page := screen.New(v.out)
-	if v.redraw {
-		page.Clear()
-	}
-	r.write(page, v.limit)
-	return page.Flush()
+	return v.output.Show(v.out, r, func(page *screen.Page) {
+		if v.redraw {
+			page.Clear()
+		}
+		r.write(page, v.limit)
+	})
 }
 
 // watch polls, which needs no right to watch and outlives a failed read.

@@ -108,6 +108,16 @@ func TestWhatTheScreenSays(t *testing.T) {
 	}
 }
 
+func TestANodeThatChangedPoolsIsListedUnderBoth(t *testing.T) {
+	f := page()
+	f.pools, f.nodes[0].Labels["pool"] = append(f.pools, clitest.Pool("b")), "b"
+	for _, pool := range []string{"a", "b"} {
+		if r := build(f, pool, clitest.Now); len(r.Nodes) == 0 || r.Nodes[0].Name != "n1" {
+			t.Errorf("pool %s lists %+v", pool, r.Nodes)
+		}
+	}
+}
+
 func TestEntriesKeptForTheirHistoryNeedNothing(t *testing.T) {
 	f := page()
 	f.ledger = []v1alpha1.StaticAddress{

@@ -11,13 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ipgate/ipgate/cli/internal/kube"
+	"github.com/ipgate/ipgate/internal/install"
 )
-
-// admissionName names both the webhook configuration and the admission policy.
-const admissionName = "ipgate"
-
-// policyLag allows for the API server, which compiles policies once a second.
-const policyLag = 2 * time.Second
 
 // admission is whatever gates new nodes.
 type admission struct {
@@ -29,14 +24,14 @@ type admission struct {
 func (a admission) active() bool { return len(a.webhooks.Webhooks) > 0 || a.policy != nil }
 
 func readAdmission(ctx context.Context, c client.Reader) (a admission, err error) {
-	key := client.ObjectKey{Name: admissionName}
+	key := client.ObjectKey{Name: install.AdmissionName}
 	if err := c.Get(ctx, key, &a.webhooks); err != nil && !kube.Absent(err) {
 		return a, fmt.Errorf("reading the webhook configuration: %w", err)
 	}
-	for _, version := range []string{"v1", "v1beta1"} {
+	for _, version := range install.PolicyVersions {
 		policy := &unstructured.Unstructured{}
 		policy.SetAPIVersion(admissionv1.GroupName + "/" + version)
-		policy.SetKind("MutatingAdmissionPolicy")
+		policy.SetKind(install.PolicyKind)
 		if err := c.Get(ctx, key, policy); err == nil {
 			a.policy = policy
 			break
@@ -61,7 +56,7 @@ func (a admission) stop(ctx context.Context, c client.Writer) error {
 		// Else the last survey could come before the last node that the policy gates.
 		select {
 		case <-ctx.Done():
-		case <-time.After(policyLag):
+		case <-time.After(install.PolicyLag):
 		}
 	}
 	return nil

@@ -56,12 +56,7 @@ cloud credentials, to read a VM, only if a swap is open and no controller runs.`
 		// What was done is reported even if something is left.
 		after, runErr := r.finish(ctx, before)
 		done := summarize(before, after, r.swaps, runErr == nil)
-		if output.Structured() {
-			return cmp.Or(runErr, output.Print(cmd.OutOrStdout(), done))
-		}
-		page := screen.New(cmd.OutOrStdout())
-		done.write(page)
-		return cmp.Or(runErr, page.Flush())
+		return cmp.Or(runErr, output.Show(cmd.OutOrStdout(), done, done.write))
 	}
 	return cmd
 }

@@ -22,6 +22,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
+	"github.com/ipgate/ipgate/internal/install"
 	"github.com/ipgate/ipgate/internal/nodes"
 	"github.com/ipgate/ipgate/reconcile"
 )
@@ -137,7 +138,7 @@ func (f *controllerFlags) newManager() (ctrl.Manager, error) {
 		Metrics:                 metricsserver.Options{BindAddress: f.metricsAddress},
 		HealthProbeBindAddress:  f.probeAddress,
 		LeaderElection:          f.leaderElect,
-		LeaderElectionID:        "ipgate",
+		LeaderElectionID:        install.LeaseName,
 		LeaderElectionNamespace: f.namespace,
 		// A leader that cannot renew tries to release before it stops, for as long
 		// again. The lease outlasts both.

@@ -39,13 +39,13 @@ type managed struct{ cache.Cache }
 
 func (m managed) GetCache() cache.Cache { return m.Cache }
 
-// Single turns every event into the same request, for a controller that
+// single turns every event into the same request, for a controller that
 // reconciles one thing.
-var Single = handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request {
+var single = handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request {
 	return []ctrl.Request{{}}
 })
 
 // Changes feeds the events of a kind to such a controller.
 func Changes(c cache.Cache, kind client.Object, filters ...predicate.Predicate) source.Source {
-	return source.Kind(c, kind, Single, filters...)
+	return source.Kind(c, kind, single, filters...)
 }

@@ -61,19 +61,14 @@ func ownKind(action string, err error) error {
 // Nodes lists the Nodes by name, without their bulkiest fields.
 func (c *Cluster) Nodes(ctx context.Context) ([]corev1.Node, error) {
 	var all []corev1.Node
-	for next := ""; ; {
-		var page corev1.NodeList
-		if err := c.List(ctx, &page, client.Limit(500), client.Continue(next)); err != nil {
-			return nil, fmt.Errorf("listing nodes: %w", err)
-		}
-		for _, node := range page.Items {
-			node.ManagedFields, node.Status.Images = nil, nil
-			all = append(all, node)
-		}
-		if next = page.Continue; next == "" {
-			return all, nil
-		}
+	err := kube.Each(ctx, c, &corev1.NodeList{}, func(node *corev1.Node) {
+		node.ManagedFields, node.Status.Images = nil, nil
+		all = append(all, *node)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listing nodes: %w", err)
 	}
+	return all, nil
 }
 
 // FindPool returns the pool of that name, or an error that names those there are.

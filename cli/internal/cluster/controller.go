@@ -10,6 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ipgate/ipgate/internal/install"
 )
 
 // Liveness is whether a controller leads.
@@ -42,7 +44,7 @@ func (c *Cluster) Controller(ctx context.Context) (Controller, error) {
 		return c.unelectedController(ctx)
 	}
 	var lease coordinationv1.Lease
-	switch err := c.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: "ipgate"}, &lease); {
+	switch err := c.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: install.LeaseName}, &lease); {
 	case apierrors.IsNotFound(err):
 		return Controller{State: NoLease}, nil
 	case apierrors.IsForbidden(err):

@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
+
+	"github.com/ipgate/ipgate/cli/internal/screen"
 )
 
 // Format is a value of --output.
@@ -66,6 +68,16 @@ func (o *Output) Set(value string) error {
 
 // Structured reports whether the format is JSON or YAML.
 func (o *Output) Structured() bool { return o.Format == JSON || o.Format == YAML }
+
+// Show prints v if the format is structured, and otherwise the page that write fills.
+func (o *Output) Show(w io.Writer, v any, write func(*screen.Page)) error {
+	if o.Structured() {
+		return o.Print(w, v)
+	}
+	page := screen.New(w)
+	write(page)
+	return page.Flush()
+}
 
 // Print writes v as one JSON document if that is the format, and otherwise as YAML.
 func (o *Output) Print(w io.Writer, v any) error {

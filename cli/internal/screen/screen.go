@@ -50,7 +50,7 @@ func (p *Page) Clear() { p.text.WriteString("\x1b[H\x1b[2J") }
 
 // Line adds one line.
 func (p *Page) Line(tone Tone, format string, args ...any) {
-	p.text.WriteString(p.paint(tone, Clean(fmt.Sprintf(format, args...))) + "\n")
+	p.text.WriteString(p.paint(tone, clean(fmt.Sprintf(format, args...))) + "\n")
 }
 
 // Gap adds an empty line.
@@ -97,9 +97,9 @@ func (p *Page) paint(tone Tone, text string) string {
 	return "\x1b[" + string(tone) + "m" + text + "\x1b[0m"
 }
 
-// Clean turns control characters into spaces. A kubelet can write a Node's
+// clean turns control characters into spaces. A kubelet can write a Node's
 // conditions, and must not get to drive the operator's terminal.
-func Clean(text string) string {
+func clean(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
 			return ' '
@@ -110,7 +110,7 @@ func Clean(text string) string {
 
 // Note writes one line on standard error, where it stays out of a pipe.
 func Note(cmd *cobra.Command, format string, args ...any) {
-	cmd.PrintErrln(Clean(fmt.Sprintf(format, args...)))
+	cmd.PrintErrln(clean(fmt.Sprintf(format, args...)))
 }
 
 // Confirm asks on standard error, and returns an error unless the answer is yes.

@@ -17,8 +17,8 @@ const maxBytes = 8 << 10
 
 var errWildcard = errors.New("a pool matches whole values, with no wildcards or escapes")
 
-// Terms splits a filter at its semicolons.
-func Terms(filter string) []string {
+// splitTerms splits a filter at its semicolons.
+func splitTerms(filter string) []string {
 	var terms []string
 	for term := range strings.SplitSeq(filter, ";") {
 		if term = strings.TrimSpace(term); term != "" {
@@ -37,7 +37,7 @@ func all(filter string, parse func(term string) (match.Selector, error)) (match.
 		return nil, errors.New("it is not valid UTF-8")
 	}
 	out := match.Selector{}
-	for _, term := range Terms(filter) {
+	for _, term := range splitTerms(filter) {
 		s, err := parse(term)
 		if err != nil {
 			return nil, fmt.Errorf("term %q: %w", term, err)

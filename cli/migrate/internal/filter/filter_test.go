@@ -268,7 +268,7 @@ func fuzz(f *testing.F, parse parser) {
 		if err != nil {
 			t.Fatalf("%q was accepted, but its pool is unusable: %v", filter, err)
 		}
-		terms := Terms(filter)
+		terms := splitTerms(filter)
 		slices.Reverse(terms)
 		again, err := poolOf(parse, strings.Join(terms, ";"))
 		if diff := cmp.Diff(pool, again); err != nil || diff != "" {

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/ipgate/ipgate/cli/internal/kube"
-	"github.com/ipgate/ipgate/cli/migrate/internal/place"
+	"github.com/ipgate/ipgate/cli/internal/place"
 )
 
 // helm get values prints one of these first, and YAML reads it as a key.

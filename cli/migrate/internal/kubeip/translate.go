@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
+	"github.com/ipgate/ipgate/cli/internal/place"
 	"github.com/ipgate/ipgate/cli/migrate/internal/match"
-	"github.com/ipgate/ipgate/cli/migrate/internal/place"
 )
 
 // A draft is a pool whose selectors can still be compared and joined.

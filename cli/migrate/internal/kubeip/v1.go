@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/ipgate/ipgate/api/v1alpha1"
+	"github.com/ipgate/ipgate/cli/internal/place"
 	"github.com/ipgate/ipgate/cli/migrate/internal/filter"
 	"github.com/ipgate/ipgate/cli/migrate/internal/match"
-	"github.com/ipgate/ipgate/cli/migrate/internal/place"
 )
 
 const (

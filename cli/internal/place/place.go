@@ -1,5 +1,5 @@
-// Package place works out the project and region that KubeIP left to a
-// metadata server, from flags, settings and the nodes' provider IDs.
+// Package place knows how projects and regions are spelt, and works out those
+// that KubeIP left to a metadata server from flags, settings and provider IDs.
 package place
 
 import (
@@ -27,10 +27,14 @@ const (
 	awsRegion  = `[a-z]+(-[a-z]+)+-[0-9]+`
 )
 
+// These report whether the AddressPool schema accepts a text.
 var (
-	isGCPProject  = regexp.MustCompile(`^` + gcpProject + `$`).MatchString
-	isGCPRegion   = regexp.MustCompile(`^` + gcpRegion + `$`).MatchString
-	isAWSRegion   = regexp.MustCompile(`^` + awsRegion + `$`).MatchString
+	IsGCPProject = regexp.MustCompile(`^` + gcpProject + `$`).MatchString
+	IsGCPRegion  = regexp.MustCompile(`^` + gcpRegion + `$`).MatchString
+	IsAWSRegion  = regexp.MustCompile(`^` + awsRegion + `$`).MatchString
+)
+
+var (
 	gcpProviderID = regexp.MustCompile(`^gce://([^/]+)/(` + gcpRegion + `)-`)
 	awsProviderID = regexp.MustCompile(`^aws:///(` + awsRegion + `)`)
 )
@@ -46,7 +50,7 @@ func (p Place) String() string {
 
 // Complete fills p's empty fields from those nodes that agree with the rest.
 func (p Place) Complete(nodes []corev1.Node) (v1alpha1.Cloud, error) {
-	if p.Cloud == "" && isAWSRegion(p.Region) {
+	if p.Cloud == "" && IsAWSRegion(p.Region) {
 		p.Cloud = AWS
 	} else if p.Cloud == "" && p.Region != "" {
 		p.Cloud = GCP
@@ -89,15 +93,15 @@ func (p Place) block() (v1alpha1.Cloud, error) {
 	switch {
 	case p.Cloud == AWS && p.Region == "":
 		err = errors.New("the region is not known: pass --region")
-	case p.Cloud == AWS && !isAWSRegion(p.Region):
+	case p.Cloud == AWS && !IsAWSRegion(p.Region):
 		err = fmt.Errorf("%q is not an AWS region such as eu-west-1", p.Region)
 	case p.Cloud == AWS:
 		return v1alpha1.Cloud{AWS: &v1alpha1.AWS{Region: p.Region}}, nil
-	case p.Region != "" && !isGCPRegion(p.Region):
+	case p.Region != "" && !IsGCPRegion(p.Region):
 		err = fmt.Errorf("%q is not a Compute Engine region such as europe-west1", p.Region)
 	case p.Project == "" || p.Region == "":
 		err = errors.New("the project and region are not both known: pass --project and --region")
-	case !isGCPProject(p.Project):
+	case !IsGCPProject(p.Project):
 		err = fmt.Errorf("%q is not a project id such as acme-prod", p.Project)
 	default:
 		return v1alpha1.Cloud{GCP: &v1alpha1.GCP{Project: p.Project, Region: p.Region}}, nil

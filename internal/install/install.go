@@ -1,0 +1,20 @@
+// Package install holds the facts about an installation on which the controller
+// and the operator's commands must agree.
+package install
+
+import "time"
+
+const (
+	// LeaseName is that of the leader's Lease.
+	LeaseName = "ipgate"
+	// AdmissionName is that of the webhook configuration, and of the admission
+	// policy and its binding.
+	AdmissionName = "ipgate"
+	// PolicyKind is the kind of the admission policy.
+	PolicyKind = "MutatingAdmissionPolicy"
+	// PolicyLag allows for the API server, which compiles policies once a second.
+	PolicyLag = 2 * time.Second
+)
+
+// PolicyVersions lists the versions of PolicyKind that ipgate can use, best first.
+var PolicyVersions = []string{"v1", "v1beta1"}
