@@ -22,33 +22,34 @@ func awaitHeldUpBy(node *harness.Node, what string) {
 }
 
 func TestBootstrapWaitsForTaintsAndTheNetwork(t *testing.T) {
-	c := shared(t)
-	const uninitialized, own = "node.cloudprovider.kubernetes.io/uninitialized", "example.com/agent-not-ready"
-	pool := c.NewPool(harness.GCE, 1, func(s *v1alpha1.AddressPoolSpec) { s.Bootstrap.WaitForTaints = []v1alpha1.LabelKey{own} })
-	// The cloud controller has yet to say which VM this is.
-	node := pool.Join(harness.NodeSpec{
-		Taints: []corev1.Taint{{Key: uninitialized, Effect: corev1.TaintEffectNoSchedule}, {Key: own, Effect: corev1.TaintEffectNoSchedule}},
-		Edit:   func(n *corev1.Node) { n.Spec.ProviderID = "" },
+	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
+		const uninitialized, own = "node.cloudprovider.kubernetes.io/uninitialized", "example.com/agent-not-ready"
+		pool := c.NewPool(flavour, 1, func(s *v1alpha1.AddressPoolSpec) { s.Bootstrap.WaitForTaints = []v1alpha1.LabelKey{own} })
+		// The cloud controller has yet to say which VM this is.
+		node := pool.Join(harness.NodeSpec{
+			Taints: []corev1.Taint{{Key: uninitialized, Effect: corev1.TaintEffectNoSchedule}, {Key: own, Effect: corev1.TaintEffectNoSchedule}},
+			Edit:   func(n *corev1.Node) { n.Spec.ProviderID = "" },
+		})
+		node.Ready()
+		node.AwaitReason(v1alpha1.ReasonBootstrapping)
+
+		c.Must(node.Update(func(n *corev1.Node) { n.Spec.ProviderID = node.VM().ProviderID }))
+		node.Untaint(uninitialized)
+		awaitHeldUpBy(node, own)
+
+		setNetwork := func(unavailable corev1.ConditionStatus) {
+			c.Must(node.Kubelet.PatchStatus(c.Context(), map[string]any{
+				"conditions": []corev1.NodeCondition{{Type: corev1.NodeNetworkUnavailable, Status: unavailable}},
+			}))
+		}
+		setNetwork(corev1.ConditionTrue)
+		node.Untaint(own)
+		awaitHeldUpBy(node, "network")
+		wantNoWrites(t, pool)
+
+		setNetwork(corev1.ConditionFalse)
+		node.AwaitBound()
 	})
-	node.Ready()
-	node.AwaitReason(v1alpha1.ReasonBootstrapping)
-
-	c.Must(node.Update(func(n *corev1.Node) { n.Spec.ProviderID = node.VM().ProviderID }))
-	node.Untaint(uninitialized)
-	awaitHeldUpBy(node, own)
-
-	setNetwork := func(unavailable corev1.ConditionStatus) {
-		c.Must(node.Kubelet.PatchStatus(c.Context(), map[string]any{
-			"conditions": []corev1.NodeCondition{{Type: corev1.NodeNetworkUnavailable, Status: unavailable}},
-		}))
-	}
-	setNetwork(corev1.ConditionTrue)
-	node.Untaint(own)
-	awaitHeldUpBy(node, "network")
-	wantNoWrites(t, pool)
-
-	setNetwork(corev1.ConditionFalse)
-	node.AwaitBound()
 }
 
 func TestBootstrapWaitsForDaemonSetPods(t *testing.T) {

@@ -60,13 +60,14 @@ func TestDriftIsNoticedAndMended(t *testing.T) {
 }
 
 func TestOneListingIsEnoughToNoticeDrift(t *testing.T) {
-	c := shared(t)
-	pool := c.NewPool(harness.GCE, 1)
-	node := pool.JoinBound(1)[0]
+	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
+		pool := c.NewPool(flavour, 1)
+		node := pool.JoinBound(1)[0]
 
-	c.Must(pool.Region.Attach(pool.Launch(harness.NodeSpec{Outside: true}).Name, node.IP()))
-	pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.Refuse, Ops: listings, Skip: 1})
-	node.AwaitGated()
+		c.Must(pool.Region.Attach(pool.Launch(harness.NodeSpec{Outside: true}).Name, node.IP()))
+		pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.Refuse, Ops: listings, Skip: 1})
+		node.AwaitGated()
+	})
 }
 
 func TestNodesWhoseAddressesWereExchangedAdoptThem(t *testing.T) {
@@ -88,7 +89,7 @@ func TestNodesWhoseAddressesWereExchangedAdoptThem(t *testing.T) {
 		awaitBoundTo(t, bound[0], second)
 		awaitBoundTo(t, bound[1], first)
 		noWrites()
-	}, harness.GCEDualStack, harness.AWS)
+	})
 }
 
 func TestMissingDataClosesNoWorkingNode(t *testing.T) {
@@ -172,7 +173,7 @@ func TestADeletedLedgerLeavesTheHolderOfARetiringAddressOpen(t *testing.T) {
 func TestAShortListingCostsNobodyAStaticAddress(t *testing.T) {
 	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
 		pool := c.NewPool(flavour, 1)
-		theirs := pool.ReserveAddress(cloudtest.AddressSpec{Labels: map[string]string{"owner": "dns"}})
+		theirs := pool.ReserveAddress(cloudtest.AddressSpec{Family: flavour.Families()[0], Labels: map[string]string{"owner": "dns"}})
 		short := pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.EmptyList, Ops: listings})
 		node := pool.JoinReady(1, harness.NodeSpec{VM: cloudtest.VMSpec{Holding: []netip.Addr{theirs}}})[0]
 
@@ -181,5 +182,5 @@ func TestAShortListingCostsNobodyAStaticAddress(t *testing.T) {
 		short.Clear()
 		node.AwaitReason(v1alpha1.ReasonForeignAddress)
 		wantNoWrites(t, pool)
-	}, harness.GCE, harness.AWS)
+	})
 }

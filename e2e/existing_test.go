@@ -33,7 +33,7 @@ func TestExistingNodesAreAdoptedOrLeft(t *testing.T) {
 		wantNoWrites(t, pool)
 		wantOpenSince(t, holder, 0)
 		wantOpenSince(t, other, 0)
-	}, harness.GCEDualStack, harness.AWS)
+	})
 }
 
 func TestAnOldNodeWithANewVMIsNoExistingNode(t *testing.T) {
@@ -53,22 +53,23 @@ func TestAnOldNodeWithANewVMIsNoExistingNode(t *testing.T) {
 }
 
 func TestExistingNodesAreGatedAndBoundOnceEmpty(t *testing.T) {
-	c := shared(t)
-	pool := c.DraftPool(harness.Draft{})
-	holder := working(pool, harness.NodeSpec{VM: cloudtest.VMSpec{Holding: pool.Reserve(1)}})
-	busy := working(pool)
-	pool.Reserve(1)
-	pool.Apply(existingNodes(v1alpha1.ExistingNodesGate))
+	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
+		pool := c.DraftPool(harness.Draft{Flavour: flavour})
+		holder := working(pool, harness.NodeSpec{VM: cloudtest.VMSpec{Holding: pool.Reserve(1)}})
+		busy := working(pool)
+		pool.Reserve(1)
+		pool.Apply(existingNodes(v1alpha1.ExistingNodesGate))
 
-	busy.AwaitGated()
-	wantText(t, busy.AwaitReason(v1alpha1.ReasonExistingNode), busy.Workloads()[0].Name)
-	c.AwaitMetric(1, "ipgate_exposed_pods", "pool", pool.Name)
-	wantNoWrites(t, pool)
+		busy.AwaitGated()
+		wantText(t, busy.AwaitReason(v1alpha1.ReasonExistingNode), busy.Workloads()[0].Name)
+		c.AwaitMetric(1, "ipgate_exposed_pods", "pool", pool.Name)
+		wantNoWrites(t, pool)
 
-	busy.FinishPods()
-	busy.AwaitBound()
-	holder.AwaitBound()
-	wantOpenSince(t, holder, 0)
+		busy.FinishPods()
+		busy.AwaitBound()
+		holder.AwaitBound()
+		wantOpenSince(t, holder, 0)
+	})
 }
 
 func TestExistingNodesRollOneAtATimeWhileAddressesLast(t *testing.T) {

@@ -166,16 +166,22 @@ func lostLease(t *testing.T, c *harness.Cluster) {
 // With no election to wait for, a killed controller is back within a second.
 func TestOneReplica(t *testing.T) {
 	c := own(t, harness.Options{Flags: []string{"--leader-elect=false"}, Kube: kube.Options{APIServerOnly: true}})
-	t.Run("killed again and again", func(t *testing.T) { killedAgainAndAgain(t, c.For(t)) })
-	t.Run("killed in a gap, with everything deleted", func(t *testing.T) { killedInAGap(t, c.For(t)) })
-	t.Run("started with no ledger and no cloud", func(t *testing.T) { startedBlind(t, c.For(t)) })
+	on := func(name string, journey func(*testing.T, *harness.Cluster, harness.Flavour), flavours ...harness.Flavour) {
+		for _, flavour := range flavours {
+			t.Run(name+"/"+string(flavour), func(t *testing.T) { journey(t, c.For(t), flavour) })
+		}
+	}
+	on("killed again and again", killedAgainAndAgain, harness.GCE, harness.GCEDualStack, harness.AWS)
+	// A swap on AWS is one write, and has no gap.
+	on("killed in a gap, with everything deleted", killedInAGap, harness.GCE, harness.GCEIPv6)
+	on("started with no ledger and no cloud", startedBlind, harness.GCEDualStack, harness.AWS)
 	t.Run("on a node of the pool", func(t *testing.T) { runsController(t, c.For(t)) })
 	t.Run("with the right to delete pods", func(t *testing.T) { deletesPods(t, c.For(t)) })
 }
 
 // Each run is killed as soon as it has sent the cloud a new write.
-func killedAgainAndAgain(t *testing.T, c *harness.Cluster) {
-	pool := c.NewPool(harness.GCE, 4)
+func killedAgainAndAgain(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
+	pool := c.NewPool(flavour, 4)
 	bound := pool.JoinBound(2)
 	settled, donor := bound[0], bound[1]
 	stayOpen := undisturbed(t, c, settled)
@@ -188,6 +194,10 @@ func killedAgainAndAgain(t *testing.T, c *harness.Cluster) {
 	}
 
 	requests := func() int {
+		// EC2 has no request ids, so a repeat counts as new.
+		if flavour == harness.AWS {
+			return len(pool.Writes())
+		}
 		ids := map[string]bool{}
 		for _, call := range pool.Writes() {
 			ids[call.RequestID] = true
@@ -196,7 +206,7 @@ func killedAgainAndAgain(t *testing.T, c *harness.Cluster) {
 	}
 	kills := 0
 	for ; slices.ContainsFunc(joined, (*harness.Node).Gated); kills++ {
-		if kills == 20 {
+		if kills == 20*len(flavour.Families()) {
 			t.Fatal("the writes do not end")
 		}
 		before, replica := requests(), c.LaunchReplica()
@@ -217,8 +227,8 @@ func killedAgainAndAgain(t *testing.T, c *harness.Cluster) {
 	wantOneSwapEach(t, pool, append(joined, settled))
 }
 
-func killedInAGap(_ *testing.T, c *harness.Cluster) {
-	pool := c.NewPool(harness.GCE, 1)
+func killedInAGap(_ *testing.T, c *harness.Cluster, flavour harness.Flavour) {
+	pool := c.NewPool(flavour, 1)
 	stall := pool.Region.Inject(stallDetaches)
 	node := pool.JoinReady(1)[0]
 	awaitStalled(c, stall, 1)
@@ -241,8 +251,8 @@ func killedInAGap(_ *testing.T, c *harness.Cluster) {
 	awaitAddress(true)
 }
 
-func startedBlind(t *testing.T, c *harness.Cluster) {
-	pool := c.NewPool(harness.GCEDualStack, 2)
+func startedBlind(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
+	pool := c.NewPool(flavour, 2)
 	bound := pool.JoinBound(2)
 	claims, stayOpen, noWrites := claimsOf(pool), undisturbed(t, c, bound...), quietCloud(t, pool)
 	c.Leader().Stop()

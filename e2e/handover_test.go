@@ -70,7 +70,7 @@ func TestOnlyAsManyNodesDonateAsWait(t *testing.T) {
 			t.Errorf("%d of three donors are still bound after two nodes were served, want one", whole)
 		}
 		pool.JoinBound(1)
-	}, harness.GCE, harness.GCEDualStack)
+	})
 }
 
 func TestAHandoverIsCalledOff(t *testing.T) {
@@ -80,27 +80,28 @@ func TestAHandoverIsCalledOff(t *testing.T) {
 		"by an uncordon":                         liftCordon,
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := shared(t)
-			pool := c.NewPool(harness.GCE, 1)
-			donor := pool.JoinBound(1)[0]
-			had := donor.Held()
-			joinStarved(pool)
-			pool.AwaitResyncs(2)
-			noWrites := quietCloud(t, pool)
+			onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
+				pool := c.NewPool(flavour, 1)
+				donor := pool.JoinBound(1)[0]
+				had := donor.Held()
+				joinStarved(pool)
+				pool.AwaitResyncs(2)
+				noWrites := quietCloud(t, pool)
 
-			// The VM is read when the pause for the scheduler is over.
-			hang := pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.Hang, Ops: vmReads, VM: donor.Name})
-			donor.Cordon()
-			awaitStalled(c, hang, 1)
-			pool.AwaitPhase(had[0], v1alpha1.PhaseReleasing)
-			if !donor.Gated() {
-				t.Error("the donor is about to lose its address, and is not gated")
-			}
-			interfere(c, donor)
-			hang.Clear()
+				// The VM is read when the pause for the scheduler is over.
+				hang := pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.Hang, Ops: vmReads, VM: donor.Name})
+				donor.Cordon()
+				awaitStalled(c, hang, 1)
+				pool.AwaitPhase(had[0], v1alpha1.PhaseReleasing)
+				if !donor.Gated() {
+					t.Error("the donor is about to lose its address, and is not gated")
+				}
+				interfere(c, donor)
+				hang.Clear()
 
-			awaitBoundTo(t, donor, had)
-			noWrites()
+				awaitBoundTo(t, donor, had)
+				noWrites()
+			})
 		})
 	}
 }
@@ -140,20 +141,21 @@ func TestAnAWSDonorWithSeveralInterfacesHaltsNothing(t *testing.T) {
 }
 
 func TestHandoverNeverTakesOnlyFromAStoppedVM(t *testing.T) {
-	c := shared(t)
-	pool := c.NewPool(harness.GCE, 1, func(s *v1alpha1.AddressPoolSpec) { s.Handover = v1alpha1.HandoverNever })
-	old := pool.JoinBound(1)[0]
-	had, stayOpen, noWrites := old.Held(), undisturbed(t, c, old), quietCloud(t, pool)
-	old.Drain()
-	heir := joinStarved(pool)
-	// A handover would pause for two seconds.
-	pool.AwaitResyncs(3)
-	noWrites()
-	stayOpen()
+	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
+		pool := c.NewPool(flavour, 1, func(s *v1alpha1.AddressPoolSpec) { s.Handover = v1alpha1.HandoverNever })
+		old := pool.JoinBound(1)[0]
+		had, stayOpen, noWrites := old.Held(), undisturbed(t, c, old), quietCloud(t, pool)
+		old.Drain()
+		heir := joinStarved(pool)
+		// A handover would pause for two seconds.
+		pool.AwaitResyncs(3)
+		noWrites()
+		stayOpen()
 
-	old.StopVM()
-	old.MarkUnreachable()
-	awaitBoundTo(t, heir, had)
+		old.StopVM()
+		old.MarkUnreachable()
+		awaitBoundTo(t, heir, had)
+	})
 }
 
 func TestAStoppedVMGivesUpItsAddressOnlyToANodeThatWaits(t *testing.T) {
@@ -180,17 +182,18 @@ func TestAStoppedVMGivesUpItsAddressOnlyToANodeThatWaits(t *testing.T) {
 }
 
 func TestANotReadyNodeWhoseVMRunsKeepsItsAddress(t *testing.T) {
-	c := shared(t)
-	pool := c.NewPool(harness.GCE, 1)
-	silent := pool.JoinBound(1)[0]
-	had, noWrites := silent.Held(), quietCloud(t, pool)
-	silent.Kubelet.Stop()
-	silent.MarkUnreachable()
-	joinStarved(pool)
-	noWrites()
+	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
+		pool := c.NewPool(flavour, 1)
+		silent := pool.JoinBound(1)[0]
+		had, noWrites := silent.Held(), quietCloud(t, pool)
+		silent.Kubelet.Stop()
+		silent.MarkUnreachable()
+		joinStarved(pool)
+		noWrites()
 
-	c.Must(silent.Register())
-	awaitBoundTo(t, silent, had)
+		c.Must(silent.Register())
+		awaitBoundTo(t, silent, had)
+	})
 }
 
 func TestAnOrphanKeepsItsAddressWhileItRuns(t *testing.T) {
@@ -212,7 +215,7 @@ func TestAnOrphanKeepsItsAddressWhileItRuns(t *testing.T) {
 		orphans[1].StopVM()
 		orphans[2].Preempt()
 		harness.AwaitBound(heirs...)
-	}, harness.GCEDualStack, harness.AWS)
+	})
 }
 
 func TestAnAddressIsTakenOnlyFromTheInstanceThatItsClaimNames(t *testing.T) {
@@ -256,11 +259,11 @@ func TestARetiringAddressIsGivenUpOnDrainAndNotHandedOutAgain(t *testing.T) {
 		awaitTenureEnd(c, pool, retired, node, v1alpha1.EndRetired)
 		liftCordon(c, node)
 		node.AwaitReason(v1alpha1.ReasonPoolExhausted)
-		fresh := pool.ReserveAddress(cloudtest.AddressSpec{})
+		fresh := pool.ReserveAddress(cloudtest.AddressSpec{Family: flavour.Families()[0]})
 		if got := node.AwaitBound(); got != fresh {
 			t.Errorf("the node is bound to %s, want %s", got, fresh)
 		}
-	}, harness.GCEDualStack, harness.AWS)
+	})
 }
 
 // Each eviction waits, by the budget, for the last one's pod to run on a new node.
@@ -305,5 +308,5 @@ func TestABudgetThatBlocksASurgeIsNamedAndASpareAddressEndsIt(t *testing.T) {
 		awaitBoundTo(t, surge, pool.Reserve(1))
 		c.AwaitMetric(0, "ipgate_handover_blocker_info", "pool", pool.Name)
 		stayOpen()
-	}, harness.GCEDualStack, harness.AWS)
+	})
 }

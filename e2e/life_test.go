@@ -79,7 +79,7 @@ func TestARebootedNodeOpensOnlyAfterItsVMIsRead(t *testing.T) {
 		blind.Clear()
 		awaitBoundTo(t, node, had)
 		noWrites()
-	}, harness.GCEDualStack, harness.AWS)
+	})
 }
 
 // A stateful instance group gives the new VM the old one's address, so no listing shows a change.
@@ -149,19 +149,22 @@ func TestReadyCountsOnlyIfThisVMPostedIt(t *testing.T) {
 }
 
 func TestANodeThatLostItsAddressIsServedBeforeOneThatWaitedLonger(t *testing.T) {
-	c := shared(t)
-	pool := c.NewPool(harness.GCE, 1)
-	loser := pool.JoinBound(1)[0]
-	patient := joinStarved(pool)
-	pool.AwaitResyncs(2)
+	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
+		pool := c.NewPool(flavour, 1)
+		loser := pool.JoinBound(1)[0]
+		patient := joinStarved(pool)
+		pool.AwaitResyncs(2)
 
-	thief := pool.Launch(harness.NodeSpec{Outside: true})
-	c.Must(pool.Region.Attach(thief.Name, loser.IP()))
-	loser.AwaitReason(v1alpha1.ReasonPoolExhausted)
-	awaitBoundTo(t, loser, pool.Reserve(1))
-	if !patient.Gated() {
-		t.Error("a node with no address is open")
-	}
+		thief := pool.Launch(harness.NodeSpec{Outside: true})
+		c.Must(pool.Region.Attach(thief.Name, loser.IP()))
+		loser.AwaitReason(v1alpha1.ReasonPoolExhausted)
+		if want, got := pool.Reserve(1)[0], loser.AwaitBound(); got != want {
+			t.Errorf("the node holds %s, want %s", got, want)
+		}
+		if !patient.Gated() {
+			t.Error("a node with no address is open")
+		}
+	})
 }
 
 // The default install has no right to delete pods.

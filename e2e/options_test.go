@@ -49,31 +49,32 @@ func TestObserveReportsAndTouchesNothing(t *testing.T) {
 }
 
 func TestWithdrawFinishesItsSwapAndClearsEveryMark(t *testing.T) {
-	c := shared(t)
-	pool := c.NewPool(harness.GCE, 2, func(s *v1alpha1.AddressPoolSpec) { s.KubeIP.AssignedLabel = true })
-	bound := pool.JoinBound(1)[0]
-	stall := pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.Stall, Ops: attaches})
-	swapping := pool.JoinReady(1)[0]
-	awaitStalled(c, stall, 1)
-	waiting := pool.Join()
-	had, ephemeral := bound.IP(), waiting.IP()
+	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
+		pool := c.NewPool(flavour, 2, func(s *v1alpha1.AddressPoolSpec) { s.KubeIP.AssignedLabel = true })
+		bound := pool.JoinBound(1)[0]
+		stall := pool.Region.Inject(cloudtest.Fault{Effect: cloudtest.Stall, Ops: attaches})
+		swapping := pool.JoinReady(1)[0]
+		awaitStalled(c, stall, 1)
+		waiting := pool.Join()
+		had, ephemeral := bound.IP(), waiting.IP()
 
-	pool.Apply(inMode(v1alpha1.ModeWithdraw))
-	pool.AwaitReason(v1alpha1.ConditionReady, v1alpha1.ReasonWithdrawing)
-	if !swapping.Gated() {
-		t.Error("a node was ungated in the middle of its gap")
-	}
-	stall.Clear()
-	pool.AwaitReason(v1alpha1.ConditionReady, v1alpha1.ReasonWithdrawn)
-
-	for _, node := range []*harness.Node{bound, swapping, waiting, pool.Join()} {
-		if defaultGate.Marked(node.Get()) || len(marks(node)) > 0 {
-			t.Errorf("node %s is still marked: labels %v, taints %v", node.Name, marks(node), node.Get().Spec.Taints)
+		pool.Apply(inMode(v1alpha1.ModeWithdraw))
+		pool.AwaitReason(v1alpha1.ConditionReady, v1alpha1.ReasonWithdrawing)
+		if !swapping.Gated() {
+			t.Error("a node was ungated in the middle of its gap")
 		}
-	}
-	if bound.IP() != had || waiting.IP() != ephemeral || !swapping.IP().IsValid() {
-		t.Errorf("addresses are %s, %s and %s", bound.IP(), waiting.IP(), swapping.IP())
-	}
+		stall.Clear()
+		pool.AwaitReason(v1alpha1.ConditionReady, v1alpha1.ReasonWithdrawn)
+
+		for _, node := range []*harness.Node{bound, swapping, waiting, pool.Join()} {
+			if defaultGate.Marked(node.Get()) || len(marks(node)) > 0 {
+				t.Errorf("node %s is still marked: labels %v, taints %v", node.Name, marks(node), node.Get().Spec.Taints)
+			}
+		}
+		if bound.IP() != had || waiting.IP() != ephemeral || !swapping.IP().IsValid() {
+			t.Errorf("addresses are %s, %s and %s", bound.IP(), waiting.IP(), swapping.IP())
+		}
+	})
 }
 
 func TestRankingOrdersNewClaimsAndMovesNothing(t *testing.T) {
@@ -126,31 +127,32 @@ func TestWaitForNodeAddressHoldsTheGateUntilTheStatusAgrees(t *testing.T) {
 		}
 		node.PostAddresses()
 		node.AwaitBound()
-	}, harness.GCEDualStack)
+	})
 }
 
 func TestOverflowOpensAnUnboundNodeAndNeverSwapsUnderItsWorkloads(t *testing.T) {
-	c := shared(t)
-	pool := c.NewPool(harness.GCE, 0, func(s *v1alpha1.AddressPoolSpec) { s.WhenExhausted = v1alpha1.WhenExhaustedOverflow })
-	leaveThePoolsSecond(c, pool)
-	node := pool.Join()
-	node.AwaitReason(v1alpha1.ReasonBootstrapping)
-	node.Ready()
-	node.AwaitReason(v1alpha1.ReasonOverflow)
-	node.Pod().AwaitRunning(1)
-	choosy := node.Pod(func(pod *corev1.PodSpec) { pod.NodeSelector[v1alpha1.LabelPool] = pool.Name })
-	choosy.AwaitUnschedulable(1)
+	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
+		pool := c.NewPool(flavour, 0, func(s *v1alpha1.AddressPoolSpec) { s.WhenExhausted = v1alpha1.WhenExhaustedOverflow })
+		leaveThePoolsSecond(c, pool)
+		node := pool.Join()
+		node.AwaitReason(v1alpha1.ReasonBootstrapping)
+		node.Ready()
+		node.AwaitReason(v1alpha1.ReasonOverflow)
+		node.Pod().AwaitRunning(1)
+		choosy := node.Pod(func(pod *corev1.PodSpec) { pod.NodeSelector[v1alpha1.LabelPool] = pool.Name })
+		choosy.AwaitUnschedulable(1)
 
-	pool.Reserve(1)
-	pool.AwaitResyncs(3)
-	wantNoWrites(t, pool)
+		pool.Reserve(1)
+		pool.AwaitResyncs(3)
+		wantNoWrites(t, pool)
 
-	node.FinishPods()
-	node.AwaitBound()
-	choosy.AwaitRunning(1)
-	if nodes.Overflowed(node.Get()) {
-		t.Error("the bound node is still labelled as an overflow")
-	}
+		node.FinishPods()
+		node.AwaitBound()
+		choosy.AwaitRunning(1)
+		if nodes.Overflowed(node.Get()) {
+			t.Error("the bound node is still labelled as an overflow")
+		}
+	})
 }
 
 func TestAForgedOverflowLabelOpensNoGate(t *testing.T) {

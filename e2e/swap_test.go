@@ -40,25 +40,26 @@ func TestFailedAttachIsRolledBack(t *testing.T) {
 }
 
 func TestAnAddressAtFaultIsPassedOver(t *testing.T) {
-	c := shared(t)
-	pool := c.NewPool(harness.GCE, 2)
-	var stolen atomic.Pointer[netip.Addr]
-	pool.Region.OnCall(func(call cloudtest.Call) {
-		if call.Op == cloudtest.OpAttach && stolen.CompareAndSwap(nil, &call.IP) {
-			if err := pool.Region.Occupy(call.IP); err != nil {
-				t.Error(err)
+	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
+		pool := c.NewPool(flavour, 2)
+		var stolen atomic.Pointer[netip.Addr]
+		pool.Region.OnCall(func(call cloudtest.Call) {
+			if call.Op == cloudtest.OpAttach && stolen.CompareAndSwap(nil, &call.IP) {
+				if err := pool.Region.Occupy(call.IP); err != nil {
+					t.Error(err)
+				}
 			}
+		})
+
+		if ip := pool.JoinBound(1)[0].IP(); ip == *stolen.Load() {
+			t.Errorf("the node holds %s, which a NAT gateway took", ip)
+		}
+		// The second address goes on in the same gap, unless its claim takes too long to write.
+		calls := pool.Region.Calls(cloudtest.OpAttach, cloudtest.OpRestore)
+		if calls[1].Op == cloudtest.OpRestore && calls[1].At.Sub(calls[0].At) < 500*time.Millisecond {
+			t.Error("the swap was rolled back at once, though another address was free")
 		}
 	})
-
-	if ip := pool.JoinBound(1)[0].IP(); ip == *stolen.Load() {
-		t.Errorf("the node holds %s, which a NAT gateway took", ip)
-	}
-	// The second address goes on in the same gap, unless its claim takes too long to write.
-	calls := pool.Region.Calls(cloudtest.OpAttach, cloudtest.OpRestore)
-	if calls[1].Op == cloudtest.OpRestore && calls[1].At.Sub(calls[0].At) < 500*time.Millisecond {
-		t.Error("the swap was rolled back at once, though another address was free")
-	}
 }
 
 func TestAPoolSwapsOneNodeAtATimeUntilOneSucceeds(t *testing.T) {
@@ -82,7 +83,7 @@ func TestAPoolSwapsOneNodeAtATimeUntilOneSucceeds(t *testing.T) {
 		awaitStalled(c, rest, 2)
 		rest.Clear()
 		harness.AwaitBound(joined...)
-	}, harness.GCE, harness.AWS)
+	}, harness.GCE, harness.GCEIPv6, harness.AWS) // One attach does not prove a dual-stack pool.
 }
 
 func TestAFailedAttachMakesAPoolCautiousAgain(t *testing.T) {
@@ -118,7 +119,7 @@ func TestAMissingPermissionStopsASwapBeforeItStarts(t *testing.T) {
 
 		pool.Region.Allow(cloudtest.OpAttach)
 		node.AwaitBound()
-	}, harness.GCE, harness.AWS)
+	})
 }
 
 // The role can detach, cannot attach anything, and cannot be asked about.
@@ -257,12 +258,12 @@ func TestAVMThatNeedsAnAddressToStartGetsOne(t *testing.T) {
 func TestSomeoneElsesStaticAddressIsLeftOnItsVM(t *testing.T) {
 	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
 		pool := c.NewPool(flavour, 1)
-		theirs := pool.ReserveAddress(cloudtest.AddressSpec{Labels: map[string]string{"owner": "dns"}})
+		theirs := pool.ReserveAddress(cloudtest.AddressSpec{Family: flavour.Families()[0], Labels: map[string]string{"owner": "dns"}})
 		node := pool.JoinReady(1, harness.NodeSpec{VM: cloudtest.VMSpec{Holding: []netip.Addr{theirs}}})[0]
 
 		wantText(t, node.AwaitReason(v1alpha1.ReasonForeignAddress), theirs.String())
 		wantNoWrites(t, pool)
-	}, harness.GCE, harness.AWS)
+	})
 }
 
 // A listing can be older than an Elastic IP, or lag behind it.
