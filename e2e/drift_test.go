@@ -60,7 +60,7 @@ func TestDriftIsNoticedAndMended(t *testing.T) {
 }
 
 func TestOneListingIsEnoughToNoticeDrift(t *testing.T) {
-	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
+	onEach(t, func(_ *testing.T, c *harness.Cluster, flavour harness.Flavour) {
 		pool := c.NewPool(flavour, 1)
 		node := pool.JoinBound(1)[0]
 
