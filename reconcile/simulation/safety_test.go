@@ -307,6 +307,10 @@ func (w *world) judgePatch(old, node *corev1.Node) {
 				m.proven = slot.recorded
 			}
 		}
+		if w.running.term != w.leader {
+			// Its successor's ledger may lack this binding, and close the gate until it has it.
+			m.disturbed = w.now
+		}
 	case is && !was && m.veteran && !w.gatedExisting:
 		w.failf("P6", "the existing node %s was gated", m.name())
 	case is && !was && nodes.Ready(node) && !m.cordoned && !m.released && m.disturbed.Before(m.proven) && m.holds(w.inPool):
