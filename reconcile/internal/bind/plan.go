@@ -194,9 +194,11 @@ func (c candidate) postedByThisVM() bool {
 	if boot == "" {
 		return true
 	}
-	// A boot that was seen beside another VM is not this one's.
-	return (c.firstVM == "" || c.firstVM == c.vm.ID) &&
-		!slices.ContainsFunc(c.account.Past, func(past ledger.Past) bool { return past.BootID == boot && past.InstanceID != c.vm.ID })
+	// A boot that was seen beside another VM of this name is not this one's. A VM of
+	// another name had another Node, and a stale read can have paired it with this boot.
+	return (c.firstVM == "" || c.firstVM == c.vm.ID) && !slices.ContainsFunc(c.account.Past, func(past ledger.Past) bool {
+		return past.BootID == boot && past.Instance == c.vm.Name && past.InstanceID != c.vm.ID
+	})
 }
 
 // readyAt is the latest moment at which the node can have turned Ready.
