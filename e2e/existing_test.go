@@ -43,7 +43,7 @@ func TestAnOldNodeWithANewVMIsNoExistingNode(t *testing.T) {
 	pool.Reserve(1)
 	pool.Apply()
 	node.AwaitReason(v1alpha1.ReasonExistingNode)
-	leaveThePoolsSecond(c, pool)
+	pool.LeaveFirstSecond()
 
 	node.Replace()
 	c.Must(node.Register())
@@ -79,7 +79,7 @@ func TestExistingNodesRollOneAtATimeWhileAddressesLast(t *testing.T) {
 	pool.Reserve(3)
 	pool.Apply()
 	// With the pool proven, only the roll keeps the swaps apart.
-	leaveThePoolsSecond(c, pool)
+	pool.LeaveFirstSecond()
 	pool.JoinBound(1)
 	gated := func() int {
 		return len(slices.DeleteFunc(slices.Clone(old), func(n *harness.Node) bool { return !n.Gated() }))
@@ -131,7 +131,7 @@ func TestAFailedRollStaysWithOneNode(t *testing.T) {
 func TestANodeThatGotPastAdmissionIsGatedAndBound(t *testing.T) {
 	c := shared(t)
 	pool := c.NewPool(harness.GCE, 2)
-	leaveThePoolsSecond(c, pool)
+	pool.LeaveFirstSecond()
 	byAdmin, byKubelet := pool.Join(harness.NodeSpec{Outside: true}), pool.Join(harness.NodeSpec{Outside: true})
 	byKubelet.Excuse(promise.P1, "no webhook may change a kubelet's update")
 

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -61,17 +60,6 @@ func working(pool *harness.Pool, spec ...harness.NodeSpec) *harness.Node {
 	node.Ready()
 	node.Pod().AwaitRunning(1)
 	return node
-}
-
-// leaveThePoolsSecond waits until what is created next is newer than the pool by any rounding.
-func leaveThePoolsSecond(c *harness.Cluster, pool *harness.Pool) {
-	since := pool.Get().Status.Selector.Since.Time
-	c.Await("the pool's first second is over", func() error {
-		if !time.Now().Truncate(time.Second).After(since) {
-			return fmt.Errorf("it began at %s", since)
-		}
-		return nil
-	})
 }
 
 // placedOn is an edit that takes a pod past the scheduler, and so past the gate.

@@ -35,7 +35,7 @@ func TestObserveReportsAndTouchesNothing(t *testing.T) {
 	c := shared(t)
 	pool := c.NewPool(harness.GCE, 1, inMode(v1alpha1.ModeObserve))
 	pool.AwaitReason(v1alpha1.ConditionReady, v1alpha1.ReasonObserving)
-	leaveThePoolsSecond(c, pool)
+	pool.LeaveFirstSecond()
 	node := working(pool)
 	node.AwaitReason(v1alpha1.ReasonObserving)
 	c.AwaitMetric(1, "ipgate_unprotected_nodes", "pool", pool.Name)
@@ -133,7 +133,7 @@ func TestWaitForNodeAddressHoldsTheGateUntilTheStatusAgrees(t *testing.T) {
 func TestOverflowOpensAnUnboundNodeAndNeverSwapsUnderItsWorkloads(t *testing.T) {
 	onEach(t, func(t *testing.T, c *harness.Cluster, flavour harness.Flavour) {
 		pool := c.NewPool(flavour, 0, func(s *v1alpha1.AddressPoolSpec) { s.WhenExhausted = v1alpha1.WhenExhaustedOverflow })
-		leaveThePoolsSecond(c, pool)
+		pool.LeaveFirstSecond()
 		node := pool.Join()
 		node.AwaitReason(v1alpha1.ReasonBootstrapping)
 		node.Ready()
@@ -158,7 +158,7 @@ func TestOverflowOpensAnUnboundNodeAndNeverSwapsUnderItsWorkloads(t *testing.T) 
 func TestAForgedOverflowLabelOpensNoGate(t *testing.T) {
 	c := shared(t)
 	pool := c.NewPool(harness.GCE, 1, func(s *v1alpha1.AddressPoolSpec) { s.WhenExhausted = v1alpha1.WhenExhaustedOverflow })
-	leaveThePoolsSecond(c, pool)
+	pool.LeaveFirstSecond()
 	node := pool.Join(harness.NodeSpec{Labels: map[string]string{v1alpha1.LabelOverflow: "true"}})
 	node.Pod(harness.Tolerate).AwaitScheduled(1)
 	node.Ready()

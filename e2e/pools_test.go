@@ -86,7 +86,7 @@ func TestAPoolThatIsDeletedAndAppliedAgainMovesNothing(t *testing.T) {
 func TestATypoInASelectorClosesAndCutsNoWorkingNode(t *testing.T) {
 	c := shared(t)
 	pool := c.NewPool(harness.GCE, 2)
-	leaveThePoolsSecond(c, pool)
+	pool.LeaveFirstSecond()
 	bound := pool.JoinBound(1)[0]
 	// This node is newer than the pool, and older than the selector that is about to take it in.
 	stranger := pool.Join(harness.NodeSpec{Outside: true, Labels: map[string]string{"example.com/typo": pool.Name}})

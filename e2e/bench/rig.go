@@ -75,7 +75,7 @@ func (r *rig) sleep(d time.Duration) {
 // join registers new nodes as NotReady, and returns once each has been told to wait.
 func (r *rig) join(pool *harness.Pool, count int) []*harness.Node {
 	// A Node of the same second as its pool may be older, and is swapped with more care.
-	r.sleep(time.Until(pool.Get().Status.Selector.Since.Add(time.Second)))
+	pool.LeaveFirstSecond()
 	joined := make([]*harness.Node, count)
 	r.each(count, setupWidth, func(i int) {
 		joined[i] = pool.Join(harness.NodeSpec{VM: cloudtest.VMSpec{Age: bootTime}})

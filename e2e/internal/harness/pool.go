@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -261,6 +262,18 @@ func (p *Pool) AwaitResyncs(n int) {
 	p.c.Await("the region of "+p.Name+" is listed again", func() error {
 		if got := len(p.Region.Calls(cloudtest.OpListAddresses)); got < want {
 			return fmt.Errorf("%d listings are missing", want-got)
+		}
+		return nil
+	})
+}
+
+// LeaveFirstSecond waits until what is created next is newer than the pool by any rounding.
+func (p *Pool) LeaveFirstSecond() {
+	p.c.t.Helper()
+	since := p.Get().Status.Selector.Since.Time
+	p.c.Await("the pool's first second is over", func() error {
+		if !time.Now().Truncate(time.Second).After(since) {
+			return fmt.Errorf("it began at %s", since)
 		}
 		return nil
 	})
